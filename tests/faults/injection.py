@@ -37,7 +37,7 @@ class Injector:
         self._choose = choose
         self._counts = Counter()
         self._lock = threading.Lock()
-        self.frozen = []
+        self.killed, self.frozen = [], []
         self._thawed = threading.Event()
 
     def __enter__(self):
@@ -63,13 +63,17 @@ class Injector:
         assert all(frozen.exited.wait(60) for frozen in self.frozen), "a thawed function never stopped"
 
     def _die_before(self, call, proceed):
-        call.invocation.kill()
+        self._kill(call.invocation)
         return proceed()
 
     def _die_after(self, call, proceed):
         response = proceed()
-        call.invocation.kill()
+        self._kill(call.invocation)
         return response
+
+    def _kill(self, invocation):
+        self.killed.append(invocation)
+        invocation.kill()
 
     def _lose_response(self, call, proceed):
         proceed()

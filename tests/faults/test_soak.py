@@ -3,6 +3,7 @@
 import gc
 import random
 import tracemalloc
+from collections import Counter
 
 import pytest
 
@@ -12,6 +13,7 @@ from tests.support.model_server import call
 
 LANES = 50
 KILL_RATE = 0.02
+FATAL_CRASHES = 5
 # Where memory that a function keeps would be allocated. The emulator and the test's servers rightly grow.
 FUNCTIONS = [
     "turnlane",
@@ -40,7 +42,7 @@ def kept_by_functions():
 @pytest.mark.timeout(3600)
 def test_nothing_is_lost_doubled_reordered_or_stuck(tmp_path, pytestconfig, capsys):
     rounds = pytestconfig.getoption("soak_turns", 200) // LANES
-    dice, memory = random.Random(1), []
+    dice, memory, unanswered = random.Random(1), [], []
 
     def choose(point):
         doomed = point.function == "WorkerFunction" and dice.random() < KILL_RATE
@@ -67,14 +69,17 @@ def test_nothing_is_lost_doubled_reordered_or_stuck(tmp_path, pytestconfig, caps
                 assert [message["text"] for message in messages[::2]] == texts
                 for number, reply in enumerate(messages[1::2]):
                     if reply["text"] != f"reply {number}":
-                        # By chance, five of one run's workers can be killed in a row, and then it is meant to fail.
                         assert play.user.get(f"/api/runs/{reply['runId']}")["error"]["code"] == "worker_failed"
+                        unanswered.append(reply["runId"])
 
         play.finally_(check)
 
     with watched_world(tmp_path) as world:
-        kills = perform(world, act, choose).struck
+        killed = set(perform(world, act, choose).killed)
+    deaths = Counter(worker.event.get("run", worker.event)["runId"] for worker in killed)
     growth = (memory[1] - memory[0]) / (2 * LANES)
     with capsys.disabled():
-        print(f"\n{rounds * LANES} turns, {kills} workers killed, {growth:.0f} bytes kept by functions per turn")
-    assert kills and growth < 10_000
+        print(f"\n{rounds * LANES} turns, {len(killed)} workers killed, {growth:.0f} bytes kept by functions per turn")
+        print("Workers killed in each run that failed:", [deaths[run_id] for run_id in unanswered])
+    assert all(deaths[run_id] >= FATAL_CRASHES for run_id in unanswered)
+    assert killed and growth < 10_000
