@@ -12,6 +12,7 @@ from tests.support.world import World, tool_outputs
 from turnlane.client import Client, Event
 from turnlane.domain.base import iso
 from turnlane.events import due
+from turnlane.local.calls import Response
 
 HOUR, DAY = 3600, 86_400
 TIMERS = "/api/timers"
@@ -131,6 +132,27 @@ def test_a_user_or_an_admin_cancels_a_timer_and_an_admin_sees_no_note(world):
     admin.ok("DELETE", f"/api/admin/timers/{two['id']}")
     world.pass_time(2 * HOUR)
     assert len(asked(turn)) == 1
+
+
+@pytest.mark.parametrize(("code", "status"), [("InternalServerError", 500), ("TransactionInProgressException", 400)])
+def test_a_cancellation_that_the_table_took_without_saying_so_succeeds(world, user, code, status):
+    turn = user.start(world.model.script(timer("one"), "Set."))
+    turn.finish()
+    [one], lost = user.get(TIMERS, conversationId=turn.conversation_id)["timers"], []
+
+    def lose_the_reply(call, proceed):
+        response = proceed()
+        if lost or call.function != "ApiFunction" or call.operation not in ("DeleteItem", "TransactWriteItems"):
+            return response
+        lost.append(call)
+        return Response.error(call.service, code, status=status)
+
+    world.stack.interceptors.append(lose_the_reply)
+    try:
+        assert user.request("DELETE", f"{TIMERS}/{one['id']}").status_code == 204
+    finally:
+        world.stack.interceptors.remove(lose_the_reply)
+    assert lost and user.get(TIMERS, conversationId=turn.conversation_id)["timers"] == []
 
 
 def test_the_model_is_told_why_a_timer_was_not_set(world, user):

@@ -14,9 +14,8 @@ from turnlane.events.enqueue import line_up, new_delivery, with_envelope
 from turnlane.executions import wake_if_soon
 from turnlane.store.format import TIMED
 from turnlane.store.kinds.conversations import Conversation
-from turnlane.store.kinds.deliveries import Delivery
 from turnlane.store.kinds.timers import TIMER_SOURCE, Timer
-from turnlane.store.rows import Change, Delete, Raced
+from turnlane.store.rows import Change, Delete
 from turnlane.store.table import contended
 from turnlane.wiring import Runtime
 
@@ -93,18 +92,7 @@ def cancel(runtime: Runtime, caller: Principal, timer_id: str, *, as_admin: bool
     timer = Timer.find(runtime.table, timer_id)
     if not (timer and (caller.administers(timer.principal) if as_admin else timer.principal.owner == caller.owner)):
         raise NotFound("TIMER_NOT_FOUND", "There is no such timer. Its turn may have started.")
-    try:
-        runtime.commit(Delete(timer))
-    except Raced:
-        # A delete whose reply was lost meets its own work when it is sent again.
-        if Timer.find(runtime.table, timer_id) or _was_admitted(runtime, timer):
-            raise
-
-
-def _was_admitted(runtime: Runtime, timer: Timer) -> bool:
-    thread = get_conversation(runtime, timer.principal, timer.conversation_id)
-    deliveries = Delivery.find_many(runtime.table, _trigger(runtime, timer, thread).identities())
-    return any(delivery.status == "succeeded" for delivery in deliveries)
+    runtime.commit(Delete(timer))
 
 
 def _trigger(runtime: Runtime, timer: Timer, thread: Conversation) -> Trigger:

@@ -45,8 +45,9 @@ BATCH = 100
 SCANNED_AT_ONCE = 5_000
 LAST = "\U0010ffff"
 SINGLE_CALLS = {"Put": "PutItem", "Delete": "DeleteItem", "Update": "UpdateItem"}
-# botocore retries neither of these. They say nothing about our conditions, so the same write is sent again.
-PASSING = {"TransactionConflictException", "TransactionCanceledException", "TransactionInProgressException"}
+IN_PROGRESS = "TransactionInProgressException"
+# These say nothing about our conditions, so the same write is sent again.
+PASSING = {"TransactionConflictException", "TransactionCanceledException", IN_PROGRESS}
 COUNTER = "Counter"
 
 
@@ -224,8 +225,8 @@ class Table:
     def commit(self, *changes: Change) -> None:
         """Make all the writes or none, then run the effects.
 
-        Raises `Raced` if a condition fails. Every row is stamped with this commit's revision, so a resend that meets
-        its own first delivery counts as success.
+        Raises `Raced` if a condition fails. A resend that meets its own first delivery counts as success: every row is
+        stamped with this commit's revision, and DynamoDB knows a transaction by its token.
         """
         if writes := one_per_key(changes):
             self._write(writes, secrets.token_urlsafe(9))
@@ -255,28 +256,32 @@ class Table:
         return int(reply["Attributes"]["amount"]["N"])
 
     def _write(self, writes: list[Write], revision: str) -> None:
-        actions = [_action(write, revision, self.objects) for write in writes]
+        actions, token = [_action(write, revision, self.objects) for write in writes], random_id()
         for tried in range(TRIES):
             try:
-                return self._send(actions)
+                return self._send(actions, token)
             except ClientError as error:
                 refusals = _refusals(error)
                 if any(item.get("rev") == {"S": revision} for item in refusals.values()):
                     return None
                 if refusals:
                     raise Raced([writes[position] for position in refusals]) from None
-                if error.response["Error"]["Code"] not in PASSING:
+                if (code := error.response["Error"]["Code"]) not in PASSING:
                     raise
+                if code != IN_PROGRESS:
+                    token = random_id()
                 _back_off(tried)
         raise _busy()
 
-    def _send(self, actions: list[tuple[str, dict[str, Any]]]) -> None:
+    def _send(self, actions: list[tuple[str, dict[str, Any]]], token: str) -> None:
+        """A delete leaves no stamp, so one with a condition is a transaction even when it is alone."""
         name, parameters = actions[0]
-        if len(actions) == 1 and name in SINGLE_CALLS:
+        needs_token = name == "Delete" and "ConditionExpression" in parameters
+        if len(actions) == 1 and name in SINGLE_CALLS and not needs_token:
             self._call(SINGLE_CALLS[name], TableName=self._name, **parameters)
         else:
             items = [{name: {"TableName": self._name} | parameters} for name, parameters in actions]
-            self._call("TransactWriteItems", TransactItems=items, ClientRequestToken=random_id())
+            self._call("TransactWriteItems", TransactItems=items, ClientRequestToken=token)
 
     # Requests
 

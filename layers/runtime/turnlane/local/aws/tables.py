@@ -1,6 +1,7 @@
 """DynamoDB."""
 
 import json
+from collections import deque
 from collections.abc import Iterator, Sequence
 from typing import Any
 
@@ -16,6 +17,7 @@ from turnlane.local.calls import Request, Response, to_wire
 from turnlane.local.journal import Change, Journal
 from turnlane.local.template import TABLE, Template
 
+_TOKENS_KEPT = 1_000
 _CREATED_WITH = ("AttributeDefinitions", "KeySchema", "GlobalSecondaryIndexes", "LocalSecondaryIndexes")
 
 stop_tracking("dynamodb")
@@ -39,6 +41,7 @@ class Tables:
     def __init__(self, template: Template, journal: Journal) -> None:
         self.backend = AtomicBackend(lambda writes: journal.write(self._changes(writes)))
         self._logical_ids: dict[str, str] = {}
+        self._committed: deque[str] = deque(maxlen=_TOKENS_KEPT)
         for logical_id, properties in template.resources(TABLE).items():
             name = template.name(logical_id)
             definition = {key: properties[key] for key in _CREATED_WITH if key in properties}
@@ -58,9 +61,16 @@ class Tables:
             return Response.error("dynamodb", error.code, error.message)
 
     def _perform(self, operation: str, params: dict[str, Any]) -> Any:
+        """moto would make a transaction again when it is sent again under the same token."""
         check_request(params)
+        token = params.get("ClientRequestToken")
         with self.backend.atomically():
-            return getattr(_Handler(self.backend, params), xform_name(operation))().result
+            if token and token in self._committed:
+                return {}
+            result = getattr(_Handler(self.backend, params), xform_name(operation))().result
+        if token:
+            self._committed.append(token)
+        return result
 
     def _changes(self, writes: Sequence[Write]) -> Iterator[Change]:
         for table, before, after in writes:
