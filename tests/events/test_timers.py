@@ -6,6 +6,7 @@ from datetime import UTC, datetime
 import pytest
 
 from tests.support.events import Source
+from tests.support.interception import intercepting
 from tests.support.model_server import Gate, call, hold
 from tests.support.storage import stored
 from tests.support.world import World, tool_outputs
@@ -147,11 +148,8 @@ def test_a_cancellation_that_the_table_took_without_saying_so_succeeds(world, us
         lost.append(call)
         return Response.error(call.service, code, status=status)
 
-    world.stack.interceptors.append(lose_the_reply)
-    try:
+    with intercepting(world, lose_the_reply):
         assert user.request("DELETE", f"{TIMERS}/{one['id']}").status_code == 204
-    finally:
-        world.stack.interceptors.remove(lose_the_reply)
     assert lost and user.get(TIMERS, conversationId=turn.conversation_id)["timers"] == []
 
 
