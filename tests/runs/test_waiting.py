@@ -8,6 +8,7 @@ import openai
 import pytest
 from botocore.exceptions import ConnectionClosedError
 
+from tests.support.front_ends import ag_ui_request, ai_sdk_request, new_id, words
 from tests.support.model_server import Gate, call, hold, say
 from tests.support.openai_clients import V1, client_of
 from tests.support.world import World, eventually, sse
@@ -123,6 +124,24 @@ def test_past_the_share_an_openai_request_is_refused_before_it_starts_a_run(worl
     turn.finish()
 
     assert not world.stack.functions.throttles
+
+
+def test_a_page_that_comes_back_to_a_reply_needs_a_permit_as_its_first_request_did(world, user):
+    gate, sent = Gate(), ai_sdk_request(chat_id := new_id(), world.model.script("Over."))
+    assert user.post("/api/ai-sdk/assistant", sent).is_success
+    world.stack.idle()
+    turn = user.start(world.model.script(hold(gate, say("Done."))), conversationId=chat_id)
+    gate.wait()
+    resume = f"/api/ai-sdk/assistant/{chat_id}/stream"
+    with ExitStack() as connections:
+        listen(world, turn, 2, connections)
+        resumed = connections.enter_context(user.stream("GET", resume))
+        assert held(world) == 3
+        refused = user.request("GET", resume), user.post("/api/ag-ui/assistant", ag_ui_request(chat_id))
+        assert [(each.status_code, each.json()["code"]) for each in refused] == [(429, "WAITING_LIMIT")] * 2
+        assert "Over." in user.post("/api/ai-sdk/assistant", sent).text
+        gate.open()
+        assert words(sse(resumed)) == "Done."
 
 
 def test_one_users_streams_and_requests_leave_a_permit_for_another_user(world, user):

@@ -67,7 +67,7 @@ class Chat:
     agent_id: str
     id: str
     on_busy: OnBusy = "refuse"
-    settings: Callable[["Chat"], TurnInput] = lambda chat: TurnInput()
+    settings: Callable[[], TurnInput] = TurnInput
 
     def __post_init__(self) -> None:
         self.agent = definition_of(self.runtime, select_agent(self.runtime, self.caller.principal, self.agent_id))
@@ -171,7 +171,7 @@ class Chat:
         return payload.but(variables=variables), above.reply_id
 
     def _payload(self, message_id: str | None, text: str, messages: list[Message]) -> TurnInput:
-        settings, tools = self.settings(self), self.runtime.config.tools
+        settings, tools = self.settings(), self.runtime.config.tools
         declared = [
             ToolSpec(name=name, description=tool.description, **present(parameters=tool.parameters))
             for name in dict.fromkeys(self.agent.tools)
@@ -218,7 +218,8 @@ class Chat:
             )
 
         submitted = turns.send(self.runtime, self.caller, turns.Identity(run_id, name, MARK, lambda run: ""), turn)
-        return Leg(RunLog(self.runtime, run_id), submitted.replayed)
+        log = RunLog.open(self.runtime, run_id) if submitted.replayed else RunLog(self.runtime, run_id)
+        return Leg(log, submitted.replayed)
 
 
 def _refuse_servers_name(config: Config, name: str) -> None:

@@ -8,13 +8,13 @@ from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import replace
 from itertools import takewhile
 
-from fastapi import Request, Response
+from fastapi import Response
 
 from turnlane.api.front_ends.exchanges import parts_so_far
-from turnlane.api.front_ends.legs import Leg
+from turnlane.api.front_ends.legs import Chat, Leg
 from turnlane.api.front_ends.parts import Part, Steps
 from turnlane.api.http.output import Diverged
-from turnlane.api.http.streams import event
+from turnlane.api.http.streams import event, require_permit
 from turnlane.api.http.waiting import Events, Reply, RunResponse
 from turnlane.domain.errors import TurnlaneError
 from turnlane.domain.run.state import Pause, RunState
@@ -24,11 +24,13 @@ Stream = Iterator[Mapping[str, object]]
 
 
 def respond(
-    request: Request, leg: Leg, renderer: Callable[[RunState], Events], headers: dict[str, str] | None = None
+    chat: Chat, leg: Leg, renderer: Callable[[RunState], Events], headers: dict[str, str] | None = None
 ) -> Response:
     """A disconnection never stops the run, since it may be a reload."""
+    if not (leg.log.state.settled or leg.log.state.pause):
+        require_permit(chat.request, chat.caller)
     reply = Reply(lambda state: None, renderer, stream=True, detached=True, stream_headers=headers)
-    return RunResponse(request, leg.log, reply)
+    return RunResponse(chat.request, leg.log, reply)
 
 
 class Renderer(ABC):

@@ -124,7 +124,7 @@ class Verdict(Model):
 def run(runtime: Wired, caller: Authenticated, request: Request, agent_id: PathId, body: RunInput) -> Response:
     """Take what is new, and stream the reply up to its end or its next pause. With no messages, send the history."""
     on_busy = body.forwarded_props.on_busy
-    chat = Chat(runtime, caller, request, "ag-ui", agent_id, body.thread_id, on_busy, lambda _: _settings(chat, body))
+    chat = Chat(runtime, caller, request, "ag-ui", agent_id, body.thread_id, on_busy, lambda: _settings(chat, body))
     held = [message.model_dump() for message in body.messages]
     page = Page(body.thread_id, body.run_id, held, lambda: _graph_state(chat))
     if body.resume:
@@ -140,7 +140,7 @@ def run(runtime: Wired, caller: Authenticated, request: Request, agent_id: PathI
             snapshot = AgUiEvent(type="MESSAGES_SNAPSHOT", messages=page.messages)
             return _at_once([page.started(), snapshot, *page.finished({"type": "success"}, [])])
         leg = Leg(chat.exchanges.active)
-    return respond(request, leg, lambda state: AgUiStream(state, leg, page))
+    return respond(chat, leg, lambda state: AgUiStream(state, leg, page))
 
 
 def _take(chat: Chat, body: RunInput) -> Leg | None:

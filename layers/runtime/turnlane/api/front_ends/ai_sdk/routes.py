@@ -75,17 +75,17 @@ def send(
 ) -> Response:
     """Take what is new in the messages, and stream the reply up to its end or its next pause."""
     settings = TurnInput(variables=body.variables, timezone=zone(body.timezone))
-    chat = Chat(runtime, caller, request, "ai-sdk", agent_id, body.id, body.on_busy, lambda _: settings)
+    chat = Chat(runtime, caller, request, "ai-sdk", agent_id, body.id, body.on_busy, lambda: settings)
     *before, last = body.messages
     if last.role == "assistant":
-        return _stream(request, _continue(chat, last), None, reset)
+        return _stream(chat, _continue(chat, last), None, reset)
     if last.role != "user":
         raise Invalid("INVALID_REQUEST", "The last message must be the user's or the assistant's.")
     again = chat.say_again(last.id) if body.trigger == "regenerate-message" else None
     if again and again.log is chat.exchanges.active:
-        return _stream(request, again, chat.exchanges.chain(), reset)
+        return _stream(chat, again, chat.exchanges.chain(), reset)
     take = chat.edit if body.message_id == last.id else chat.say
-    return _stream(request, again or take(_said(chat, last, before)), None, reset)
+    return _stream(chat, again or take(_said(chat, last, before)), None, reset)
 
 
 @router.get("/{conversation_id}/stream", responses=streams(UIChunk) | {204: {"description": "No reply is going."}})
@@ -103,7 +103,7 @@ def resume(
     log = chat.latest()
     if not log or (log.state.settled and not finished and not _lately_corrected(log.state, runtime.clock.now())):
         return Response(status_code=204)
-    return _stream(request, Leg(log), chat.exchanges.chain(), reset)
+    return _stream(chat, Leg(log), chat.exchanges.chain(), reset)
 
 
 @router.get("/{conversation_id}/messages")
@@ -121,9 +121,9 @@ def list_messages(
     return history(chat, limit, int(cursor) if cursor else None)
 
 
-def _stream(request: Request, leg: Leg, chain: list[Exchange] | None, reset: str | None) -> Response:
+def _stream(chat: Chat, leg: Leg, chain: list[Exchange] | None, reset: str | None) -> Response:
     return respond(
-        request, leg, lambda state: UIMessageStream(state, request, leg.after, chain, resets=bool(reset)), HEADERS
+        chat, leg, lambda state: UIMessageStream(state, chat.request, leg.after, chain, resets=bool(reset)), HEADERS
     )
 
 
