@@ -4,11 +4,14 @@ import json
 import secrets
 import zipfile
 
+import pytest
+
 from tests.support.command_line import turnlane
 
 
-def test_a_tenant_is_suspended_resumed_and_deleted(world):
-    tenant, admin = f"tenant-{secrets.token_hex(4)}", world.admin
+@pytest.mark.parametrize("prefix", ["tenant-", "https://id.example/realms/"])
+def test_a_tenant_is_suspended_resumed_and_deleted(world, prefix):
+    tenant, admin = prefix + secrets.token_hex(4), world.admin
     user = world.user(tenant=tenant)
     assert "suspended" in turnlane("tenants", "suspend", tenant, user=admin).stdout
     assert tenant in turnlane("tenants", "list", user=admin).stdout

@@ -169,6 +169,12 @@ def test_an_id_cannot_lead_to_another_route(letter):
         scripted()[0].dead_letters.delete(letter)
 
 
+@pytest.mark.parametrize("tenant", ["", "..", "acme/", "acme/../other", "../keys/k"])
+def test_a_tenants_id_cannot_lead_to_another_tenant(tenant):
+    with pytest.raises(BadInput):
+        scripted()[0].tenants.delete(tenant)
+
+
 @pytest.mark.parametrize(("url", "key"), [("stack.invalid", "k"), (f"{BASE}/console#key=k", "k"), (BASE, "a\nb")])
 def test_a_bad_url_or_key_is_refused_at_once(url, key):
     with pytest.raises(BadInput):

@@ -21,18 +21,24 @@ class Tenants(Resource):
         return map(Tenant, self._api.pages(TENANTS, "tenants", limit=PAGE))
 
     def get(self, tenant: str) -> Tenant:
-        return Tenant(self._api.get(f"{TENANTS}/{segment(tenant)}"))
+        return Tenant(self._api.get(_tenant_path(tenant)))
 
     def suspend(self, tenant: str) -> Tenant:
-        return Tenant(self._api.post(f"{TENANTS}/{segment(tenant)}/suspend", repeatable=True))
+        return Tenant(self._api.post(f"{_tenant_path(tenant)}/suspend", repeatable=True))
 
     def resume(self, tenant: str) -> Tenant:
-        return Tenant(self._api.post(f"{TENANTS}/{segment(tenant)}/resume", repeatable=True))
+        return Tenant(self._api.post(f"{_tenant_path(tenant)}/resume", repeatable=True))
 
     def delete(self, tenant: str) -> Tenant:
         """It goes on in the background, and `get` gives its progress."""
-        self._api.delete(f"{TENANTS}/{segment(tenant)}", repeatable=True)
+        self._api.delete(_tenant_path(tenant), repeatable=True)
         return self.get(tenant)
+
+
+def _tenant_path(tenant: str) -> str:
+    """An identity provider may put slashes in an id. The stack would drop one at its end, and so find another."""
+    *steps, last = tenant.split("/")
+    return f"{TENANTS}/" + "%2F".join([*(step and segment(step) for step in steps), segment(last)])
 
 
 class Exports(Resource):
