@@ -39,3 +39,10 @@ def test_a_refused_update_leaves_an_idle_thread_as_it_was_and_a_good_one_forks(c
     client.threads.update_state(thread, {"notes": ["mine"]}, checkpoint=earlier)
     state = client.threads.get_state(thread)
     assert (state["values"]["notes"], state["next"]) == (["inner", "mine"], ["greet"])
+
+
+def test_a_message_id_that_is_not_text_is_refused_even_if_it_is_spelt_like_a_saved_one(world, client, thread):
+    first = {"role": "user", "content": world.model.script("Hello."), "id": "1"}
+    client.runs.wait(thread, "assistant", input={"messages": [first]})
+    with pytest.raises(BadRequestError, match="valid string"):
+        client.runs.create(thread, "assistant", input={"messages": [first | {"id": 1}, "More."]})

@@ -1,5 +1,8 @@
 """Runs through LangGraph's own clients. Each test with `agent` holds for a built-in agent and for a user's graph."""
 
+from concurrent.futures import ThreadPoolExecutor
+from threading import Barrier
+
 import pytest
 from langgraph.pregel.remote import RemoteException, RemoteGraph
 from langgraph.types import Command
@@ -8,6 +11,7 @@ from langgraph_sdk.errors import BadRequestError, ConflictError, NotFoundError
 from tests.support.langgraph_clients import API, contents, said
 from tests.support.model_server import DEFAULT_REPLY, Gate, call, cut, hold, say
 from tests.support.world import eventually
+from turnlane.api.langgraph.built_in_states import Transcripts
 
 APPROVE = {"decisions": [{"type": "approve"}]}
 # For each agent, a call that makes it ask, an answer, and the tool's result that follows.
@@ -300,3 +304,19 @@ def test_remote_graph_is_cancelled_and_rejoined_by_its_runs_id(world, client, th
     client.runs.cancel(thread, runs[0]["run_id"], wait=True)
     assert not any(chunk["content"] for chunk, _ in stream)
     assert list(streamed_text(client.runs.join_stream(thread, runs[0]["run_id"])).values()) == ["one "]
+
+
+def test_one_requests_read_of_its_history_holds_up_no_other(world, client, monkeypatch):
+    together, read = Barrier(2, timeout=20), Transcripts.messages
+
+    def read_together(transcripts, number):
+        together.wait()
+        return read(transcripts, number)
+
+    def ask(thread):
+        return contents(client.runs.wait(thread, "assistant", input=said(world.model.script("Done."))))[-1]
+
+    threads = [client.threads.create()["thread_id"] for _ in range(2)]
+    monkeypatch.setattr(Transcripts, "messages", read_together)
+    with ThreadPoolExecutor(2) as pool:
+        assert list(pool.map(ask, threads)) == ["Done."] * 2

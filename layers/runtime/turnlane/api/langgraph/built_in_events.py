@@ -5,7 +5,6 @@ The records are folded again one at a time, so the same log always gives the sam
 
 from collections.abc import Callable, Collection, Iterator
 from dataclasses import dataclass
-from functools import cached_property
 from json import dumps
 from typing import Any
 
@@ -57,6 +56,7 @@ class BuiltInEvents:
         self._messages: dict[str, Json] = {}
         self._draft: Draft | None = None
         self._interrupted: dict[int, Json] = {}
+        self._history: list[Json] | None = None
 
     def read(self, after: str | None = None, leg: int | None = None) -> Iterator[Event]:
         """The events of the records that have come since the last call."""
@@ -75,11 +75,14 @@ class BuiltInEvents:
             return {"messages": [*self._earlier, *self._interrupted[leg]["own"]], **self._interrupted[leg]["asked"]}
         return self._values() if self._state.admitted else {}
 
-    @cached_property
+    @property
     def _earlier(self) -> list[Json]:
-        plan, owner = self._state.plan, self._log.run.principal.owner
-        pk = Conversation.partition(owner, plan.conversation_id)
-        return Transcripts(self._log.runtime, pk).messages(plan.basis)
+        """On Python 3.11, `cached_property` would make every request in the process wait for this one's reads."""
+        if self._history is None:
+            plan, owner = self._state.plan, self._log.run.principal.owner
+            pk = Conversation.partition(owner, plan.conversation_id)
+            self._history = Transcripts(self._log.runtime, pk).messages(plan.basis)
+        return self._history
 
     def _values(self) -> Json:
         return {"messages": [*self._earlier, *self._messages.values()]}

@@ -208,11 +208,15 @@ def _new_messages(caller: Caller, given: Any, held: Sequence[Json]) -> list[Mess
     """A result that a client made up is left out, since a stopped run has closed its own calls."""
     if not isinstance(given, dict) or given.keys() != {"messages"}:
         raise Invalid("INVALID_REQUEST", "A built-in agent's `input` has `messages`, and nothing else.")
-    known = {each["id"]: each for each in held}
+    known = {each["id"]: each["content"] for each in held}
     sent = [each for each in messages.listed(given["messages"]) if not messages.is_filler(each)]
-    if any(each.get("content") != known[each["id"]]["content"] for each in sent if str(each.get("id")) in known):
+
+    def is_saved(message: Json) -> bool:
+        return isinstance(message.get("id"), str) and message["id"] in known
+
+    if any(each.get("content") != known[each["id"]] for each in sent if is_saved(each)):
         raise Invalid("UNSUPPORTED_EDIT", "A saved message cannot be changed. Run from the checkpoint before it.")
-    sent = [each for each in sent if str(each.get("id")) not in known]
+    sent = [each for each in sent if not is_saved(each)]
     if not caller.decider.holds_key:
         _require_human(sent)
     new = paired(messages.parsed(sent))
