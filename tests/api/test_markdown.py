@@ -2,6 +2,9 @@
 
 import pytest
 
+from tests.support.events import standing_still
+from turnlane.api import markdown
+
 ROUTE = "/api/console/markdown"
 
 
@@ -60,3 +63,12 @@ def test_an_address_is_shown_as_it_was_written(user, address):
 def test_too_much_text_is_refused(user):
     response = user.post(ROUTE, {"texts": ["a" * 50_000, "a" * 50_001]})
     assert (response.status_code, response.json()["code"]) == (413, "BODY_TOO_LARGE")
+
+
+def test_calls_past_a_users_rate_are_refused(world, user, monkeypatch):
+    monkeypatch.setattr(markdown, "CALLS_PER_MINUTE", 2)
+    with standing_still(world):
+        assert rendered(user, "One.") and rendered(user, "Two.")
+        refused = user.post(ROUTE, {"texts": ["Three."]})
+        assert (refused.status_code, refused.json()["code"]) == (429, "MARKDOWN_RATE_LIMIT")
+        assert rendered(world.user(), "Another's.")

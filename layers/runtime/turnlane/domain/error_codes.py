@@ -163,6 +163,7 @@ REFUSALS = {
         "agent_event_rate_limited": "The key or webhook has sent too many events this minute.",
         "event_lane_full": "The event's lane has as many events waiting as are allowed.",
         "EXPORT_LIMIT": "The user has made as many exports as are allowed in a day.",
+        "MARKDOWN_RATE_LIMIT": "The user's console has asked for too much Markdown to be parsed this minute.",
         "QUEUED_TURN_QUEUE_FULL": "The conversation has as many queued turns as are allowed.",
         "STEER_QUEUE_FULL": "The run has as many steers waiting as are allowed.",
         "STEER_RECEIPT_LIMIT": "The run has taken as many steers as are allowed.",
