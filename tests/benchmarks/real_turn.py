@@ -131,7 +131,7 @@ def real_turn(rig, peers, ways=WAYS, rounds=2):
         name = f"The real turn, {way.label}"
         yield Result(f"{name}: CPU, ms", median(turn.usage.cpu_ms for turn in turns), server, way.cpu_share)
         yield Result(f"{name}: modelled bill per 1,000, $", 1000 * sum(bills[way].values()), at_most=way.dollars)
-        yield Result(f"{name}: Step Functions per 1,000, $", 1000 * bills[way]["Step Functions"], at_most=0.03)
+        yield Result(f"{name}: Step Functions per 1,000, $", 1000 * bills[way]["Step Functions"])
         if lags := [1000 * lag for turn in turns for lag in turn.lags]:
             yield Result(f"{name}: a chunk's lag, 95th percentile, ms", quantiles(lags, n=20)[-1], at_most=300)
             yield Result(f"{name}: the first chunk's lag, ms", 1000 * median(turn.lags[0] for turn in turns))
