@@ -11,8 +11,8 @@ from turnlane.agent.context.summaries import summary_prompt
 from turnlane.agent.execution import Execution, LoadedAgent
 from turnlane.agent.journal import Journal
 from turnlane.agent.providers import Models
+from turnlane.agent.providers.bodies import hash_of
 from turnlane.agent.providers.contract import Prompt
-from turnlane.agent.providers.models import hash_of
 from turnlane.agent.tools.toolbox import Toolbox
 from turnlane.domain.base import Json
 from turnlane.domain.config import Agent

@@ -23,7 +23,7 @@ from turnlane.domain.money import Cap, FundsHeld, OutputRange, Rates
 from turnlane.domain.parameters import OUTPUT_LIMITS, default_output, output_limit, thinking_budget
 from turnlane.domain.run.recipes import Recipe, Sent
 from turnlane.domain.run.records import ArgumentsDelta, CallFailed, CallFinished, CallStarted, Received
-from turnlane.domain.run.work import ModelCall
+from turnlane.domain.run.work import ModelCall, Work
 from turnlane.wiring import Runtime
 
 # A call that can be given no more than this is not worth its input.
@@ -70,11 +70,12 @@ async def call_model(
         recipe=recipe,
     )
     while not (finished := execution.state.work.finished(key)):
+        call_ids = _ids_shown(execution.state.work, key)
         await _begin_when_covered(execution, start, caps, limit.range)
         start = start.but(recipe=recipe.but(parts={}))
         covered = execution.state.work.calls[key].start.reserved_output
         writer = OutputWriter(execution.journal, start)
-        attempt = replace(limit.applied(covered), call_ids=_ids_shown(execution, key))
+        attempt = replace(limit.applied(covered), call_ids=call_ids)
         try:
             if completion := await _complete(execution, start, attempt, writer):
                 _check_format(prompt, completion)
@@ -87,10 +88,11 @@ async def call_model(
     return finished
 
 
-def _ids_shown(execution: Execution, key: str) -> tuple[str, ...]:
+def _ids_shown(work: Work, key: str) -> tuple[str, ...]:
     """A stream cannot take back a tool call's id, so a retry keeps those of the attempts before it."""
-    earlier = (call.call_ids for call in execution.state.work.attempts if call.start.key == key)
-    return max(earlier, key=len, default=())
+    if key not in work.calls:
+        return ()
+    return max((call.call_ids for call in work.attempts if call.start.key == key), key=len, default=())
 
 
 async def _begin_when_covered(execution: Execution, start: CallStarted, caps: list[Cap], output: OutputRange) -> None:

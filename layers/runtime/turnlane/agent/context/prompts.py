@@ -35,8 +35,7 @@ from turnlane.agent.execution import Execution, LoadedAgent
 from turnlane.agent.growing import Growing
 from turnlane.agent.model_calls import call_model
 from turnlane.agent.outbound import in_thread
-from turnlane.agent.providers.contract import Prompt
-from turnlane.domain.base import Json
+from turnlane.agent.providers.contract import Converted, Prompt
 from turnlane.domain.errors import ProviderError, RunFailure
 from turnlane.domain.messages import Message
 from turnlane.domain.parameters import overlaid
@@ -63,14 +62,14 @@ class PromptState:
     ratio: float | None = None
     ceiling: int | None = None
     withheld: int = 0
-    has_suspects: bool = False
+    shown: list[Line] = field(default_factory=list)
     last_keys: dict[str, list[str]] = field(default_factory=dict)
     messages: Growing[str, Message] = field(default_factory=Growing)
     lines: Growing[Message, Line] = field(default_factory=Growing)
     questions: Growing[Line, Message] = field(default_factory=Growing)
     with_files: Growing[Line, Line] = field(default_factory=Growing)
     groups: Growing[Line, MessageGroup] = field(default_factory=Growing)
-    spelled: Growing[Message, Json] = field(default_factory=Growing)
+    converted: Converted = field(default_factory=Converted)
 
 
 class Prompts:
@@ -114,12 +113,12 @@ class Prompts:
             self._execution.journal.stage(Announced.of({"event": "on_context_usage", "data": usage}))
             self._carry(CONTEXT_USAGE, usage)
             self._carry_bookmark(self._bookmark)
-        prompt = replace(budget.base, messages=window.messages(), spelled=remembered.spelled)
+        prompt = replace(budget.base, messages=window.messages(), converted=remembered.converted)
         recipe = self._with_parts(agent, recipe, budget.base)
         try:
             call = await call_model(self._execution, agent, key, prompt, recipe, round(size * budget.ratio))
         except ProviderError as error:
-            if error.code in REJECTIONS and remembered.has_suspects:
+            if error.code in REJECTIONS and has_suspects(remembered.shown):
                 remembered.withheld = self._execution.state.plan.turn
                 return await self._ask(agent, key, keys, tries)
             if error.code != OVERFLOW or not tries or budget.fixed + window.least > size * SHRINK_TO:
@@ -168,10 +167,9 @@ class Prompts:
         budget = Budget(agent, self._base_prompt(agent, remembered.tail, lines, first=not messages), ratio)
         share = int(agent.facts.context_window * RESULTS_SHARE)
         withheld = remembered.withheld or self._bookmark.withheld.get(agent.definition.model or "", 0)
-        lines = without_suspects(await self._with_files(agent, remembered, lines), withheld)
-        remembered.has_suspects = has_suspects(lines)
+        remembered.shown = without_suspects(await self._with_files(agent, remembered, lines), withheld)
         recipe = Recipe(room=min(budget.room, remembered.ceiling or budget.room), share=share, withheld=withheld)
-        window = _window(remembered, lines, summary, recipe)
+        window = _window(remembered, remembered.shown, summary, recipe)
         return budget, window, recipes.with_keys(recipe, work, keys, remembered.last_keys)
 
     async def _retrieve(self, agent: LoadedAgent, question: str) -> str:

@@ -254,7 +254,7 @@ class Draft:
 
     @cached_property
     def _taken_ids(self) -> set[str]:
-        return {call.id for message in self._prompt.messages for call in message.tool_calls}
+        return set(self._prompt.ids_in_use())
 
     def _arguments(self, block: Block, whole: bool) -> Json | str:
         """Some servers write no arguments as `null`, and some leave a list or an object as JSON text."""

@@ -30,6 +30,14 @@ MOST_TOKENS = 20_000_000
 
 
 @dataclass(frozen=True)
+class Converted:
+    """What has been made of a prompt's messages. An agent's prompts share one, so each message is converted once."""
+
+    spelled: Growing[Message, Json] = field(default_factory=Growing)
+    call_ids: Growing[Message, str] = field(default_factory=Growing)
+
+
+@dataclass(frozen=True)
 class Prompt:
     """`instructions`, `tools` and `messages` form a prefix that providers can cache. `tail` changes from turn to turn.
 
@@ -51,8 +59,13 @@ class Prompt:
     reserved_output: int | None = None
     call_ids: tuple[str, ...] = ()
     shared_length: int | None = None
-    spelled: Growing[Message, Json] = field(default_factory=Growing, compare=False, repr=False)
-    """The messages in a wire format. An agent's prompts share it, so that each message is converted once."""
+    converted: Converted = field(default_factory=Converted, compare=False, repr=False)
+
+    def ids_in_use(self) -> list[str]:
+        """Those of the tool calls in `messages`."""
+        return self.converted.call_ids.of(
+            self.messages, lambda new, _: (call.id for message in new for call in message.tool_calls)
+        )
 
     def split_for_cache(self, system: str) -> list[str]:
         """A system prompt that begins with `instructions`: what all callers share of it, and then any rest."""

@@ -10,8 +10,8 @@ from dataclasses import dataclass, field
 from typing import Any
 
 import httpx2
-from pydantic_core import to_json
 
+from turnlane.agent.providers.bodies import bytes_of
 from turnlane.agent.providers.call import Call
 from turnlane.agent.providers.failures import Reported, reported_by
 from turnlane.domain.base import Json
@@ -29,8 +29,7 @@ class Endpoint:
 
     async def events(self, call: Call, path: str, body: Json) -> AsyncGenerator[Json, None]:
         headers, url = await self._headers(call), await self._url(call, path)
-        content = to_json(body)
-        async with call.outbound.http.stream("POST", url, content=content, headers=headers) as response:
+        async with call.outbound.http.stream("POST", url, content=bytes_of(body), headers=headers) as response:
             if not response.is_success:
                 await response.aread()
                 raise reported_by(response)

@@ -5,6 +5,7 @@ from collections.abc import Callable, Collection, Iterable, Iterator
 from dataclasses import dataclass
 from itertools import groupby, takewhile
 
+from turnlane.agent.providers.bodies import WireMessage
 from turnlane.agent.providers.contract import Prompt
 from turnlane.domain.base import Json, digest
 from turnlane.domain.errors import ProviderError
@@ -33,9 +34,9 @@ class History:
 
         def each(messages: list[Message], start: int) -> Iterator[Json]:
             for index, message in enumerate(messages, start):
-                yield from spell(message, self.tail if index == self.tail_at else "")
+                yield from map(WireMessage, spell(message, self.tail if index == self.tail_at else ""))
 
-        return prompt.spelled.of(self.messages, each, terms=(terms, self.tail, self.tail_at))
+        return prompt.converted.spelled.of(self.messages, each, terms=(terms, self.tail, self.tail_at))
 
 
 def history_of(prompt: Prompt, *, system_role: bool = True) -> History:

@@ -9,11 +9,12 @@ from typing import Any
 from pydantic_core import from_json
 
 from turnlane.agent.outbound import Outbound, storable
+from turnlane.agent.providers.bodies import hash_of
 from turnlane.agent.providers.call import Call
 from turnlane.agent.providers.contract import Completion, OnDelta, Pace, Prompt
 from turnlane.agent.providers.fitting import fitted
 from turnlane.agent.providers.turns import schema_of
-from turnlane.domain.base import Json, digest
+from turnlane.domain.base import Json
 from turnlane.domain.config import Provider
 from turnlane.domain.documents import BrokenSchema, schema_problems
 from turnlane.domain.errors import ConfigError, ProviderError, Unavailable
@@ -104,10 +105,6 @@ class Models:
             else:
                 self._refusals[call.name, call.model] = refusals
                 return completion
-
-
-def hash_of(body: Json) -> str:
-    return digest(body)[:32]
 
 
 def _fitted(call: Call) -> Call:
