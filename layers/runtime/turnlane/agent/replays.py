@@ -50,7 +50,7 @@ def replay(
         tool_choice=prompt.tool_choice,
         response_format=prompt.response_format,
     )
-    identity, now = Identity(random_id("run_"), None, "", lambda run: ""), runtime.clock.now()
+    identity, now = Identity(random_id("run_"), None, ""), runtime.clock.now()
     envelope = Envelope(
         protocol="internal", request_id=identity.run_id, received_at=now, principal=caller.principal, payload=payload
     )

@@ -9,7 +9,7 @@ from pydantic import Field, StringConstraints
 from turnlane.access import keys
 from turnlane.access.callers import Caller, permits, user_in_reach, users_in_reach
 from turnlane.access.sockets import issue_ticket
-from turnlane.api.http.dependencies import Admin, Authenticated, Body, Limit, Wired
+from turnlane.api.http.dependencies import Admin, Authenticated, Body, Id, Limit, QueryTenant, Wired
 from turnlane.api.http.routing import Router
 from turnlane.domain.base import DAY, HOUR, SECOND, Json, iso
 from turnlane.domain.errors import Invalid
@@ -48,7 +48,7 @@ class Rotation(Body):
 
 
 class Account(Body):
-    user_id: str = Field(min_length=1, max_length=256)
+    user_id: Id
     tenant_id: str | None = Field(None, max_length=256)
 
 
@@ -113,7 +113,7 @@ def list_keys_of(
     runtime: Wired,
     admin: Admin,
     user_id: Annotated[str, Query(alias="userId")],
-    tenant_id: Annotated[str | None, Query(alias="tenantId")] = None,
+    tenant_id: QueryTenant = None,
 ) -> KeyList:
     return {"keys": keys.list_keys(runtime, user_in_reach(admin, user_id, tenant_id).owner)}
 
@@ -166,7 +166,7 @@ def list_roles(runtime: Wired, admin: Admin) -> RoleList:
 def list_users(
     runtime: Wired,
     admin: Admin,
-    tenant_id: Annotated[str | None, Query(alias="tenantId")] = None,
+    tenant_id: QueryTenant = None,
     limit: Limit = 25,
     cursor: str | None = None,
 ) -> UserPage:

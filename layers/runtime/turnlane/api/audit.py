@@ -1,12 +1,8 @@
 """The audit list, for admins."""
 
-from typing import Annotated
-
-from fastapi import Query
-
 from turnlane.access import audit
 from turnlane.access.callers import tenant_in_reach
-from turnlane.api.http.dependencies import Admin, Limit, Wired
+from turnlane.api.http.dependencies import Admin, Limit, QueryTenant, Wired
 from turnlane.api.http.routing import Router
 from turnlane.schemas.audit import AuditPage
 
@@ -17,7 +13,7 @@ router = Router(tags=["access"])
 def list_audit_entries(
     runtime: Wired,
     admin: Admin,
-    tenant_id: Annotated[str | None, Query(alias="tenantId")] = None,
+    tenant_id: QueryTenant = None,
     limit: Limit = 25,
     cursor: str | None = None,
 ) -> AuditPage:

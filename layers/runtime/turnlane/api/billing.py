@@ -11,7 +11,9 @@ from turnlane.api.http.dependencies import (
     Admin,
     Authenticated,
     Body,
+    Id,
     IdempotencyKey,
+    QueryTenant,
     Wired,
     require_same_id,
     required_id,
@@ -35,7 +37,7 @@ class TopUp(Body):
     user_id: str = Field("", max_length=256)
     tenant_id: str | None = Field(None, max_length=256)
     credits: int = Field(gt=0, le=10**15)
-    idempotency_key: str | None = Field(None, min_length=1, max_length=256)
+    idempotency_key: Id | None = None
 
 
 async def _period(
@@ -77,7 +79,7 @@ def all_days(
     runtime: Wired,
     admin: Admin,
     period: Period,
-    tenant_id: Annotated[str | None, Query(alias="tenantId")] = None,
+    tenant_id: QueryTenant = None,
     cursor: str | None = None,
 ) -> UsagePage:
     """Everyone's finished runs, summed by day, tenant, user and agent. Add up the pages: a day can be on several.
@@ -101,7 +103,7 @@ def any_balance(
     runtime: Wired,
     admin: Admin,
     user_id: Annotated[str, Query(alias="userId")] = "",
-    tenant_id: Annotated[str | None, Query(alias="tenantId")] = None,
+    tenant_id: QueryTenant = None,
 ) -> BalanceView:
     return _balance(runtime, _holder(runtime, admin, user_id, tenant_id))
 

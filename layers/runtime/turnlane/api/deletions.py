@@ -1,11 +1,7 @@
 """Deleting conversations and accounts. Each route fences at once and returns; the rest follows whatever crashes."""
 
-from typing import Annotated
-
-from fastapi import Query
-
 from turnlane.access.callers import user_in_reach
-from turnlane.api.http.dependencies import Admin, Authenticated, Wired
+from turnlane.api.http.dependencies import Admin, Authenticated, QueryTenant, Wired
 from turnlane.api.http.routing import Router
 from turnlane.deletion import requests
 from turnlane.schemas.deletions import DeletionAccepted, DeletionView
@@ -30,9 +26,7 @@ def delete_own_account(runtime: Wired, caller: Authenticated) -> DeletionAccepte
 
 
 @router.delete("/api/admin/users/{user_id}", status_code=202)
-def delete_account(
-    runtime: Wired, admin: Admin, user_id: str, tenant_id: Annotated[str | None, Query(alias="tenantId")] = None
-) -> DeletionAccepted:
+def delete_account(runtime: Wired, admin: Admin, user_id: str, tenant_id: QueryTenant = None) -> DeletionAccepted:
     return {"id": requests.delete_account(runtime, user_in_reach(admin, user_id, tenant_id), admin.principal)}
 
 

@@ -5,7 +5,7 @@ from typing import Annotated, Literal, cast
 from fastapi import Query
 
 from turnlane.access.callers import Caller, tenant_in_reach
-from turnlane.api.http.dependencies import Admin, Authenticated, Limit, Wired
+from turnlane.api.http.dependencies import Admin, Authenticated, Limit, QueryTenant, Wired
 from turnlane.api.http.pages import deliverable
 from turnlane.api.http.routing import Router
 from turnlane.domain.run.timeline import input_of, timeline
@@ -72,7 +72,7 @@ def find_runs(
         list[Literal["running", "requires_action", "complete", "error", "aborted"]] | None, Query()
     ] = None,
     agent_id: Annotated[str | None, Query(alias="agentId")] = None,
-    tenant_id: Annotated[str | None, Query(alias="tenantId")] = None,
+    tenant_id: QueryTenant = None,
     user_id: Annotated[str | None, Query(alias="userId", min_length=1)] = None,
     since: Annotated[QueryMoment | None, Query(alias="from")] = None,
     until: Annotated[QueryMoment | None, Query(alias="to")] = None,

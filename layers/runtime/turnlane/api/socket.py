@@ -2,12 +2,12 @@
 
 from typing import Literal
 
-from pydantic import Field, ValidationError
+from pydantic import Field
 from pydantic_core import to_json
 
 from turnlane.access.sockets import connect
 from turnlane.domain.base import Incoming, Json
-from turnlane.domain.documents import describe_problems
+from turnlane.domain.documents import validating
 from turnlane.domain.errors import Invalid, TurnlaneError
 from turnlane.domain.run.records import Subscribed
 from turnlane.runs import subscriptions
@@ -45,10 +45,8 @@ def handle(runtime: Runtime, event: Json) -> Json:
 
 
 def _run_command(runtime: Runtime, connection: Connection, body: str) -> None:
-    try:
+    with validating():
         command = Command.model_validate_json(body)
-    except ValidationError as error:
-        raise Invalid("INVALID_REQUEST", describe_problems(error.errors())) from None
     listener = Subscribed(
         connection_id=connection.id, until=connection.until, cancel_on_disconnect=command.cancel_on_disconnect
     )

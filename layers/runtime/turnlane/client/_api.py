@@ -114,14 +114,14 @@ class Api:
         with self._translated(), closing(self._http.send(request, stream=True)) as response:
             yield from self._check(response).iter_bytes()
 
-    def pages(self, path: str, name: str, **query: Any) -> Iterator[Json]:
-        """The members of a list that goes on by `nextCursor`. A page is fetched when it is reached."""
-        cursor = None
+    def pages(self, path: str, name: str, next_key: str = "nextCursor", /, **query: Any) -> Iterator[Json]:
+        """The members of a list that goes on by a cursor. A page is fetched when it is reached."""
         while True:
-            page = self.get(path, cursor=cursor, **query)
+            page = self.get(path, **query)
             yield from page[name]
-            if not (cursor := page["nextCursor"]):
+            if not page.get(next_key):
                 return
+            query["cursor"] = page[next_key]
 
     def linked_pages(self, path: str) -> Iterator[Json]:
         """The same, by `Link` header. Only the link's query is used, so the key goes to no other address."""

@@ -117,12 +117,7 @@ class Client:
 
     def agents(self) -> Iterator[Agent]:
         """Those that you may use."""
-        cursor = None
-        while True:
-            page = self._api.get("/api/agents", cursor=cursor)
-            yield from map(Agent, page["data"])
-            if not (cursor := page.get("after")):
-                return
+        return map(Agent, self._api.pages("/api/agents", "data", "after"))
 
     def usage(
         self, since: date | None = None, until: date | None = None, *, everyone: bool = False, tenant: str | None = None

@@ -77,11 +77,7 @@ class Runs(Resource):
 
         A call that a graph of your own made has None for its `request`.
         """
-        cursor = str(first)
-        while cursor:
-            page = self._api.get(f"/api/runs/{segment(run_id)}/model-calls", cursor=cursor)
-            yield from page["calls"]
-            cursor = page["nextCursor"]
+        return self._api.pages(f"/api/runs/{segment(run_id)}/model-calls", "calls", cursor=first)
 
     def replay(
         self,

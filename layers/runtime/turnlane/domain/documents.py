@@ -3,11 +3,13 @@
 import codecs
 import math
 import re
+from collections.abc import Iterator
+from contextlib import contextmanager
 from itertools import chain, islice
 from textwrap import shorten
 from typing import Any, TypeVar, cast
 
-from pydantic import BaseModel
+from pydantic import BaseModel, ValidationError
 from pydantic_core import from_json
 
 from turnlane.domain.base import Json
@@ -43,6 +45,16 @@ def unstorable(document: Any, max_depth: int) -> str | None:
         if not (level := list(chain.from_iterable(members))):
             return None
     return f"is nested more than {max_depth} levels deep"
+
+
+@contextmanager
+def validating(place: str = "", code: str = "INVALID_REQUEST") -> Iterator[None]:
+    """Refuses the request if a model refuses a part of it. `place` names that part."""
+    try:
+        yield
+    except ValidationError as error:
+        problems = describe_problems(error.errors())
+        raise Invalid(code, f"In {place}: {problems}" if place else problems) from None
 
 
 def describe_problems(errors: list[Any]) -> str:

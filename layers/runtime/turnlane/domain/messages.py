@@ -1,5 +1,6 @@
 """The transcript as models see it, and why a model stopped writing, whichever provider they come from."""
 
+import json
 from dataclasses import dataclass
 from typing import Literal
 
@@ -11,6 +12,7 @@ from turnlane.domain.errors import RunFailure
 from turnlane.domain.files import ARTIFACT_ID, IMAGES
 from turnlane.schemas.replies import FinishReason, StepStatus, ToolStatus
 
+SUCCESSES: tuple[ToolStatus, ...] = ("ok", "responded", "launched")
 Stop = Literal["stop", "length", "filtered"]
 # One list serves every wire format, because gateways pass on the words of the provider behind them.
 _REASONS: dict[Stop, str] = {
@@ -34,6 +36,11 @@ class ToolCall(Model):
     id: str
     name: str
     args: Json | str
+
+
+def spelt(args: Json | str) -> str:
+    """A call's arguments as the text that a client is sent."""
+    return args if isinstance(args, str) else json.dumps(args, ensure_ascii=False)
 
 
 class Message(Model):
@@ -82,7 +89,7 @@ class ToolResult(Model):
 
     @property
     def failed(self) -> bool:
-        return self.status not in ("ok", "responded", "launched")
+        return self.status not in SUCCESSES
 
     @property
     def step_status(self) -> StepStatus:

@@ -39,7 +39,7 @@ def send(runtime: Runtime, schedule: Schedule, cron: Cron, occasion: str) -> str
     """The id of the conversation that gets the turn. A repeat of the occasion sends no other."""
     caller, key = Caller(principal=schedule.principal), f"{schedule.id}:{occasion}"
     require(runtime, caller, "create_schedules")
-    identity = turns.Identity(turns.run_id_for("run_", caller.principal, key), key, digest(key), lambda run: "")
+    identity = turns.Identity(turns.run_id_for("run_", caller.principal, key), key, digest(key))
     conversation_id = cron.turn.conversation_id or turns.conversation_id_for(caller.principal, key)
     last = LastRun(status="started", fired_at=runtime.clock.now(), conversation_id=conversation_id)
     fired = schedule.but(last_run=last, run_count=schedule.run_count + 1)

@@ -36,7 +36,7 @@ def _ask_worker(runtime: Runtime, principal: Principal, selection: Selection) ->
         principal=principal,
         payload=TurnInput(graph=GraphRequest(action="describe")),
     )
-    identity = Identity(random_id("run_"), None, "", lambda run: "")
+    identity = Identity(random_id("run_"), None, "")
     submission = Submission(
         identity.request(envelope, selection), str(uuid.uuid4()), create=True, temporary=True, listed=False
     )

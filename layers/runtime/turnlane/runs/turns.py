@@ -43,13 +43,13 @@ class Identity:
     """Which request this is, and what it says. It comes from the request alone, so no later change can alter it.
 
     `key` is the client's own id for the request, if it gave one. `unmarked` gives the fingerprint that release 0.1
-    would have stored, had this request made that run.
+    would have stored, had this request made that run. A kind of request that it lacked has none.
     """
 
     run_id: str
     key: str | None
     fingerprint: str
-    unmarked: Callable[[Run], str]
+    unmarked: Callable[[Run], str] = lambda run: ""
 
     def request(self, envelope: Envelope, selection: Selection) -> RunRequest:
         return RunRequest(self.run_id, envelope, selection, fingerprint=self.fingerprint)

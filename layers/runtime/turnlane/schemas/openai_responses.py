@@ -307,7 +307,7 @@ class AnnotationEvent(InPart):
 
 
 class ArgumentsDeltaEvent(InItem):
-    """A call's arguments, which come in one piece."""
+    """More of a call's arguments."""
 
     type: Literal["response.function_call_arguments.delta"]
     call_id: str

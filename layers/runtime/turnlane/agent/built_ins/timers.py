@@ -2,12 +2,10 @@
 
 from collections.abc import Callable
 
-from pydantic import ValidationError
-
 from turnlane.agent.built_ins.background import can_be_woken
 from turnlane.agent.execution import BuiltIn, Execution, LoadedAgent
 from turnlane.domain.base import SECOND, Json, Model, digest, iso
-from turnlane.domain.documents import describe_problems
+from turnlane.domain.documents import validating
 from turnlane.domain.errors import Conflict, Invalid
 from turnlane.domain.messages import ToolResult, ToolSpec
 from turnlane.domain.run.records import ToolFinished, ToolStarted
@@ -71,10 +69,8 @@ def add_tools(execution: Execution, agent: LoadedAgent) -> None:
 
 def _due_at(args: Json, now: int) -> int:
     """A model that names a past time has most likely mistaken the date, so it is told the right one."""
-    try:
+    with validating():
         when = _When.model_validate(args)
-    except ValidationError as error:
-        raise Invalid("INVALID_REQUEST", describe_problems(error.errors())) from None
     if when.seconds is not None and when.at is None:
         return now + round(when.seconds * SECOND)
     if when.at is None or when.seconds is not None:

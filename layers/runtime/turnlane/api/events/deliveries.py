@@ -85,8 +85,8 @@ def redrive_trigger_queue(runtime: Wired, admin: Admin) -> RedriveReport:
 
 class NewProducer(Body):
     sender_id: str = Field(pattern=r"^[A-Z0-9]{12,128}(:.*)?$", description="The RoleId that `aws iam get-role` shows.")
-    key_id: str = Field(min_length=1, max_length=256)
-    user_id: str = Field(min_length=1, max_length=256)
+    key_id: Id
+    user_id: Id
     tenant_id: str = Field("", max_length=256)
 
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from turnlane.api.front_ends.legs import Chat
 from turnlane.api.http.dependencies import public_url
-from turnlane.api.openai.content import Part, message_of
+from turnlane.api.openai.content import Part, message_of, url_of
 from turnlane.conversations.files import ready_files
 from turnlane.domain.errors import Invalid
 from turnlane.domain.messages import Message
@@ -54,7 +54,7 @@ def files_of(chat: Chat, messages: Iterable[Message]) -> Iterator[list[Attached]
         blocks = [] if isinstance(message.content, str) else message.content
         inline = [
             Attached(
-                block.get("url") or f"data:{block['mime_type']};base64,{block['base64']}",
+                url_of(block),
                 block.get("mime_type") or ("image/*" if block["type"] == "image" else "application/pdf"),
                 block.get("filename"),
             )

@@ -39,6 +39,11 @@ def parts_so_far(state: RunState, steps: Steps) -> list[Part]:
     return parts_of(reply_id_of(state), content, state.stream.attachments, said, for_page, steps)
 
 
+def citations_of(state: RunState) -> list[replies.Citation]:
+    """A page is given them only at the end."""
+    return [*state.stream.citations.values()] if state.settled else []
+
+
 def reply_id_of(state: RunState) -> str:
     """A turn that a page sent has one even while it is queued."""
     return state.envelope.payload.reply_id or state.plan.reply_id
@@ -89,7 +94,7 @@ class Exchange:
     @property
     def citations(self) -> list[replies.Citation]:
         if isinstance(turn := self.source, RunState):
-            return [*turn.stream.citations.values()] if turn.settled else []
+            return citations_of(turn)
         return turn.reply.get("citations") or []
 
     @property

@@ -217,7 +217,7 @@ class Chat:
                 alongside=lambda conversation: [*once.record(run_id)] if once else [],
             )
 
-        submitted = turns.send(self.runtime, self.caller, turns.Identity(run_id, name, MARK, lambda run: ""), turn)
+        submitted = turns.send(self.runtime, self.caller, turns.Identity(run_id, name, MARK), turn)
         log = RunLog.open(self.runtime, run_id) if submitted.replayed else RunLog(self.runtime, run_id)
         return Leg(log, submitted.replayed)
 

@@ -8,7 +8,7 @@ from typing import Any, Literal
 from turnlane.domain.base import Json
 from turnlane.domain.documents import parse_document
 from turnlane.domain.errors import Invalid
-from turnlane.domain.messages import Message
+from turnlane.domain.messages import SUCCESSES, Message, spelt
 from turnlane.schemas import frame_data, replies
 from turnlane.schemas import frames as f
 
@@ -24,7 +24,7 @@ class Result:
 
     @property
     def failed(self) -> bool:
-        return self.status not in ("ok", "responded", "launched")
+        return self.status not in SUCCESSES
 
     @property
     def value(self) -> Any:
@@ -85,7 +85,7 @@ class Steps:
         self.unclosed.add(index)
         if step["stepDetails"]["type"] == "tool_calls":
             args, streamed = step["stepDetails"]["tool_calls"][0]["args"], self.arguments.get(index, "")
-            self.arguments[index] = streamed if value_of(streamed) == args else _spelt(args)
+            self.arguments[index] = streamed if value_of(streamed) == args else spelt(args)
 
 
 def parts_of(
@@ -122,7 +122,7 @@ def _call(part_id: str, call: replies.ToolCall, spelling: str | None, attachment
     return Part(
         part_id,
         "call",
-        _spelt(call["args"]) if spelling is None else spelling,
+        spelt(call["args"]) if spelling is None else spelling,
         open=call.get("partial", False),
         call_id=call["id"],
         name=call["name"],
@@ -159,7 +159,3 @@ def value_of(text: str) -> Any:
 def text_of(value: Any) -> str:
     """What a model is shown of a page's value. `value_of` gives the value back."""
     return value if isinstance(value, str) and value_of(value) == value else json.dumps(value, ensure_ascii=False)
-
-
-def _spelt(args: Json | str) -> str:
-    return args if isinstance(args, str) else json.dumps(args, ensure_ascii=False)

@@ -2,12 +2,11 @@
 
 from typing import Annotated, ClassVar, TypeVar
 
-from pydantic import ConfigDict, Field, ValidationError
+from pydantic import ConfigDict, Field
 
 from turnlane.api.http.dependencies import Id
 from turnlane.domain.base import Model
-from turnlane.domain.documents import describe_problems
-from turnlane.domain.errors import Invalid
+from turnlane.domain.documents import validating
 
 Shape = TypeVar("Shape", bound=Model)
 
@@ -26,9 +25,5 @@ class Resent(Model):
 
 
 def checked(shape: type[Shape], message: Resent) -> Shape:
-    try:
+    with validating(f"the message {message.id!r}"):
         return shape.model_validate(message.model_extra)
-    except ValidationError as error:
-        raise Invalid(
-            "INVALID_REQUEST", f"In the message {message.id!r}: {describe_problems(error.errors())}"
-        ) from None

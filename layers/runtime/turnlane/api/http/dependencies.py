@@ -35,6 +35,7 @@ class Body(Incoming):
 
 
 Limit = Annotated[int, Query(ge=1, le=100, description="The most that a page holds.")]
+QueryTenant = Annotated[str | None, Query(alias="tenantId")]
 
 
 async def _runtime(request: Request) -> Runtime:

@@ -2,11 +2,9 @@
 
 from typing import Any, Literal
 
-from pydantic import ValidationError
-
 from turnlane.api.langgraph.wire import Body
 from turnlane.domain.base import Json, present
-from turnlane.domain.documents import describe_problems
+from turnlane.domain.documents import validating
 from turnlane.domain.errors import Conflict, Invalid
 from turnlane.domain.run.graph_legs import INTERRUPT_ID
 from turnlane.domain.run.pauses import Answer, Decider, Decision, paused_calls
@@ -61,12 +59,10 @@ def answer_to(pause: Paused, resume: Any) -> Answer:
         if resume.keys() != {_interrupt_id(pause)}:
             raise Conflict("STALE_ACTION", "That is not the interrupt that the run is waiting at.")
         resume = resume[_interrupt_id(pause)]
-    try:
+    with validating("`command.resume`", "INVALID_ANSWER"):
         if pause.payload["type"] != "tool_approval":
             return Answer(answers=resume) if isinstance(resume, dict) else Answer(answer=resume)
         reviews, asked = Reviews.model_validate(resume).decisions, pause.payload["action_requests"]
-    except ValidationError as error:
-        raise Invalid("INVALID_ANSWER", f"In `command.resume`: {describe_problems(error.errors())}") from None
     if len(reviews) != len(asked):
         raise Invalid("INVALID_DECISIONS", f"Give one decision for each of the {len(asked)} calls, in their order.")
     return Answer(decisions=[review.decision(call) for review, call in zip(reviews, asked, strict=True)])

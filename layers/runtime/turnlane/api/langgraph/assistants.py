@@ -1,6 +1,5 @@
 """Assistants: the agents that a caller may use, and the configurations of them that the caller has saved."""
 
-import uuid
 from typing import Any, Literal, cast
 
 from fastapi import Response
@@ -21,6 +20,7 @@ from turnlane.api.langgraph.wire import (
     NewId,
     Paged,
     SortOrder,
+    id_to_create,
     selected,
     unsupported,
 )
@@ -92,7 +92,7 @@ class VersionChoice(Body):
 def create_assistant(runtime: Wired, caller: Authenticated, body: NewAssistant) -> AssistantView:
     """It is its maker's alone."""
     version = body.applied(AssistantVersion(agent_id=body.graph_id, name="Untitled"))
-    named, may_exist = body.assistant_id or str(uuid.uuid4()), body.if_exists == "do_nothing" or not body.assistant_id
+    named, may_exist = id_to_create(body.assistant_id, body.if_exists)
     return _current(assistants.create(runtime, caller.principal, named, version, may_exist=may_exist))
 
 

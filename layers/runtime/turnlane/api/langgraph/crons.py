@@ -2,7 +2,7 @@
 
 from typing import Any, Literal
 
-from pydantic import AwareDatetime, ValidationError
+from pydantic import AwareDatetime
 
 from turnlane.access.assistants import get_assistant, unaliased
 from turnlane.access.callers import Caller
@@ -15,8 +15,8 @@ from turnlane.conversations.metadata import contains
 from turnlane.conversations.tree import get_conversation, writable
 from turnlane.domain.base import SECOND, Json, iso, random_id
 from turnlane.domain.cadence import Cadence
-from turnlane.domain.documents import describe_problems
-from turnlane.domain.errors import Invalid, NotFound
+from turnlane.domain.documents import validating
+from turnlane.domain.errors import NotFound
 from turnlane.events import schedules
 from turnlane.schemas.langgraph import Count, CronView
 from turnlane.store.kinds.schedules import Cron, Schedule
@@ -38,10 +38,8 @@ class NewCron(RunSettings):
     on_run_completed: Literal["delete", "keep"] = "delete"
 
     def cadence(self) -> Cadence:
-        try:
+        with validating("`schedule`"):
             return Cadence(frequency="cron", expression=self.schedule)
-        except ValidationError as error:
-            raise Invalid("INVALID_REQUEST", f"In `schedule`: {describe_problems(error.errors())}") from None
 
     def cron(self, runtime: Runtime, caller: Caller, thread: str | None) -> Cron:
         assistant = get_assistant(runtime, caller.principal, self.assistant_id)
@@ -103,10 +101,8 @@ def update_cron(runtime: Wired, caller: Authenticated, cron: PathId, changes: di
     """It takes any field of a new cron. The metadata is merged, and the assistant's settings are read again."""
     schedule, before = _get(runtime, caller, cron)
     timetable = {"schedule": schedule.cadence.cron(), "timezone": schedule.timezone, "enabled": schedule.enabled}
-    try:
+    with validating():
         body = NewCron.model_validate(before.request | timetable | changes)
-    except ValidationError as error:
-        raise Invalid("INVALID_REQUEST", describe_problems(error.errors())) from None
     if changes == {"enabled": False}:
         return _describe(schedules.update(runtime, caller, cron, schedules.ScheduleEdit(enabled=False)))
     body = body.but(metadata=before.request.get("metadata", {}) | body.metadata)

@@ -3,13 +3,12 @@
 from collections.abc import Iterable, Iterator
 from typing import Any, Literal
 
-from pydantic import BaseModel, ValidationError
+from pydantic import BaseModel
 
 from turnlane.api.openai.content import CallId, Content, message_of
 from turnlane.conversations.graph_state import LANGCHAIN_TYPES
 from turnlane.domain.base import Json, present
-from turnlane.domain.documents import describe_problems
-from turnlane.domain.errors import Invalid
+from turnlane.domain.documents import validating
 from turnlane.domain.messages import Message, ToolCall
 
 Role = Literal["system", "user", "assistant", "tool"]
@@ -56,10 +55,8 @@ def is_filler(message: Json) -> bool:
 
 
 def parsed(messages: list[Json]) -> list[Message]:
-    try:
+    with validating("`input.messages`"):
         return [Sent.model_validate(each | {"content": _content(each.get("content"))}).message() for each in messages]
-    except ValidationError as error:
-        raise Invalid("INVALID_REQUEST", f"In `input.messages`: {describe_problems(error.errors())}") from None
 
 
 def _content(content: Any) -> Any:

@@ -45,7 +45,7 @@ def begin(
     if request.resume is not None and (strict or not is_graph(runtime, agent_id)):
         raise _nothing_to_resume()
     turn, parent = _placed(runtime, caller, conversation, assistant, request)
-    identity = turns.Identity(run_id, key, said, lambda run: "")
+    identity = turns.Identity(run_id, key, said)
     turn = turn.but(conversation_id=conversation.id if conversation else None, keep=keep)
     return Leg(RunLog.open(runtime, legs.start(runtime, caller, identity, turn, parent).run.id, detail="records"))
 

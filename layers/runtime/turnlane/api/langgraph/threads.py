@@ -30,6 +30,7 @@ from turnlane.api.langgraph.wire import (
     NewId,
     Paged,
     SortOrder,
+    id_to_create,
     is_graph,
     selected,
 )
@@ -133,8 +134,7 @@ class HistoryQuery(Body):
 
 @router.post("")
 def create_thread(runtime: Wired, caller: Authenticated, body: NewThread) -> GraphThread:
-    """An id that the server chose is new, so finding it taken means only that the commit's reply was lost."""
-    thread_id, may_exist = body.thread_id or str(uuid.uuid4()), body.if_exists == "do_nothing" or not body.thread_id
+    thread_id, may_exist = id_to_create(body.thread_id, body.if_exists)
     return _thread(
         runtime, caller, metadata.create(runtime, caller.principal, thread_id, body.metadata, may_exist=may_exist)
     )
@@ -297,7 +297,7 @@ def _copy(runtime: Runtime, caller: Caller, thread: str, copy_id: str, request: 
 
 
 def _started(runtime: Runtime, caller: Caller, turn: ThreadTurn) -> Leg:
-    identity = turns.Identity(random_id("run_"), None, "", lambda run: "")
+    identity = turns.Identity(random_id("run_"), None, "")
     return Leg(RunLog.open(runtime, legs.start(runtime, caller, identity, turn).run.id))
 
 

@@ -3,6 +3,7 @@
 Errors have Turnlane's usual bodies, which both of LangGraph's clients read.
 """
 
+import uuid
 from collections.abc import Collection, Iterable
 from itertools import islice
 from typing import Annotated, Any, ClassVar, Literal, TypeVar, cast
@@ -71,13 +72,18 @@ class Paged(Body):
         return list(islice(items, self.offset, self.offset + self.limit))
 
 
+def id_to_create(chosen: str | None, if_exists: IfExists) -> tuple[str, bool]:
+    """The id, and whether it may exist. If one that the server chose does, the commit's reply was lost."""
+    return chosen or str(uuid.uuid4()), if_exists == "do_nothing" or not chosen
+
+
 def selected(shape: Shape, names: Collection[str] | None) -> Shape:
     """With only the keys that a request's `select` names, if it names any."""
     return cast(Shape, {name: value for name, value in shape.items() if not names or name in names})
 
 
-def unsupported(what: str, instead: str = "") -> Invalid:
-    return Invalid("UNSUPPORTED", f"{what} is not supported. {instead}".strip())
+def unsupported(what: str, instead: str) -> Invalid:
+    return Invalid("UNSUPPORTED", f"{what} is not supported. {instead}")
 
 
 def is_graph(runtime: Runtime, agent_id: str) -> bool:

@@ -17,10 +17,10 @@ from turnlane.api.http.output import (
 )
 from turnlane.api.http.streams import event
 from turnlane.api.openai.call_ids import public_id, streamed_id
-from turnlane.api.openai.content import DONE, arguments_of, cache_counts
+from turnlane.api.openai.content import DONE, cache_counts
 from turnlane.domain.base import SECOND
 from turnlane.domain.errors import BadGateway, TurnlaneError
-from turnlane.domain.messages import LENGTH, Tokens
+from turnlane.domain.messages import LENGTH, Tokens, spelt
 from turnlane.domain.run.state import RunState
 from turnlane.schemas import compact
 from turnlane.schemas.frames import Frame
@@ -86,7 +86,7 @@ class Chunks:
         else:
             for call in calls.values():
                 if call.id not in self._begun:
-                    yield self._call_chunk(Calling(call.id, call.name, arguments_of(call), fresh=True))
+                    yield self._call_chunk(Calling(call.id, call.name, spelt(call.args), fresh=True))
             yield self._chunk({}, _finish_reason(self._state))
         yield DONE
 
@@ -143,7 +143,7 @@ def _tool_calls(state: RunState) -> list[CompletionCall]:
         {
             "id": public_id(state, number),
             "type": "function",
-            "function": {"name": tool.call.name, "arguments": arguments_of(tool.call)},
+            "function": {"name": tool.call.name, "arguments": spelt(tool.call.args)},
         }
         for number, tool in enumerate(client_calls(state))
     ]

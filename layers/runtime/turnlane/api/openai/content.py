@@ -1,6 +1,8 @@
-"""What both protocols share: their messages as the transcript that a model is shown, and parts of their replies."""
+"""OpenAI's messages as the transcript that a model is shown, and what its two kinds of reply have in common.
 
-import json
+The other protocols put their messages into these parts, so that one set of checks serves them all.
+"""
+
 import re
 from base64 import b64decode
 from collections.abc import Iterable
@@ -145,8 +147,9 @@ def call_of(call_id: str, name: str, arguments: str) -> ToolCall:
     return ToolCall(id=call_id, name=name, args=args if isinstance(args, dict) else arguments)
 
 
-def arguments_of(call: ToolCall) -> str:
-    return call.args if isinstance(call.args, str) else json.dumps(call.args, ensure_ascii=False)
+def url_of(block: Json) -> str:
+    """The address of an image's or a file's block, which is a data URL if the block holds the content."""
+    return block.get("url") or f"data:{block['mime_type']};base64,{block['base64']}"
 
 
 def cache_counts(used: Tokens) -> CacheCounts:

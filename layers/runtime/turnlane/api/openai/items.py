@@ -6,9 +6,9 @@ from typing import Annotated, Any, ClassVar, Literal
 
 from pydantic import Discriminator, Field, Tag, TypeAdapter
 
-from turnlane.api.openai.content import CallId, Content, Fields, arguments_of, call_of, invalid, message_of
+from turnlane.api.openai.content import CallId, Content, Fields, call_of, invalid, message_of, url_of
 from turnlane.domain.base import Json
-from turnlane.domain.messages import Message, ToolCall
+from turnlane.domain.messages import Message, ToolCall, spelt
 from turnlane.schemas import compact
 from turnlane.schemas.openai_responses import (
     FunctionCall,
@@ -106,7 +106,7 @@ WHOLE_ITEM: TypeAdapter[Any] = TypeAdapter(Item)
 
 def carried(call: ToolCall, output: str) -> str:
     """A call and its result, in a form that clients send back without acting on it. It is encoded, not secret."""
-    packed = _Carried(call_id=call.id, name=call.name, arguments=arguments_of(call), output=output)
+    packed = _Carried(call_id=call.id, name=call.name, arguments=spelt(call.args), output=output)
     return CARRIED + urlsafe_b64encode(packed.model_dump_json().encode()).decode()
 
 
@@ -136,7 +136,7 @@ def call_item(item_id: str, call: ToolCall) -> FunctionCall:
         "type": "function_call",
         "call_id": call.id,
         "name": call.name,
-        "arguments": arguments_of(call),
+        "arguments": spelt(call.args),
     }
 
 
@@ -169,7 +169,7 @@ def _parts(message: Message) -> list[MessagePart]:
 def _part(block: Json) -> MessagePart:
     if block["type"] == "text":
         return {"type": "input_text", "text": block["text"]}
-    url = block.get("url") or f"data:{block['mime_type']};base64,{block['base64']}"
+    url = url_of(block)
     if block["type"] == "image":
         return {"type": "input_image", "image_url": url, "detail": block.get("extras", {}).get("detail", "auto")}
     file = compact(InputFile(type="input_file", filename=block.get("filename")))

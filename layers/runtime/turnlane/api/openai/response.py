@@ -21,11 +21,11 @@ from turnlane.api.http.output import (
 )
 from turnlane.api.http.streams import event
 from turnlane.api.openai.call_ids import response_call_id
-from turnlane.api.openai.content import DONE, arguments_of, cache_counts
+from turnlane.api.openai.content import DONE, cache_counts
 from turnlane.api.openai.items import call_item, carried, output_item, output_text
 from turnlane.domain.base import SECOND
 from turnlane.domain.errors import TurnlaneError
-from turnlane.domain.messages import LENGTH, Tokens, ToolCall
+from turnlane.domain.messages import LENGTH, Tokens, ToolCall, spelt
 from turnlane.domain.run.state import RunState
 from turnlane.schemas import compact
 from turnlane.schemas import openai_responses as wire
@@ -250,11 +250,11 @@ class _Items:
             "type": "response.function_call_arguments.delta",
             "call_id": response_call_id(self._state, more.call_id),
             "delta": more.text,
-            **self._in_call(self._begun[more.call_id]),
+            **self._in_item("function_call", self._begun[more.call_id]),
         }
 
     def _end_call(self, called: Called) -> Iterator[ResponseEvent]:
-        call, arguments = called.call, called.written or arguments_of(called.call)
+        call, arguments = called.call, called.written or spelt(called.call.args)
         if not called.written:
             yield from self._write_call(Calling(call.id, call.name, arguments, fresh=True))
         place = self._begun.pop(call.id)
@@ -263,16 +263,13 @@ class _Items:
             "call_id": response_call_id(self._state, call.id),
             "name": call.name,
             "arguments": arguments,
-            **self._in_call(place),
+            **self._in_item("function_call", place),
         }
         item = call_item(
             item_id(self._state, "function_call", place), call.but(id=response_call_id(self._state, call.id))
         )
         item["arguments"], self._done[place] = arguments, item
         yield {"type": "response.output_item.done", "output_index": place, "item": item, **self._next()}
-
-    def _in_call(self, place: int) -> wire.InItem:
-        return {"item_id": item_id(self._state, "function_call", place), "output_index": place, **self._next()}
 
     def _finish(self, item: ResponseItem) -> Iterator[ResponseEvent]:
         yield self._item_event("response.output_item.done", item)
@@ -308,12 +305,12 @@ class _Items:
         return {"type": kind, "output_index": len(self._done), "item": item, **self._next()}
 
     def _in_part(self, style: Style) -> wire.InPart:
-        place = cast(wire.InPart, self._in_item(style.item_type))
+        place = cast(wire.InPart, self._in_item(style.item_type, len(self._done)))
         place["summary_index" if style is SUMMARY else "content_index"] = 0
         return place
 
-    def _in_item(self, kind: str) -> wire.InItem:
-        return {"item_id": self._id(kind), "output_index": len(self._done), **self._next()}
+    def _in_item(self, kind: str, place: int) -> wire.InItem:
+        return {"item_id": item_id(self._state, kind, place), "output_index": place, **self._next()}
 
     def _next(self) -> wire.Sequenced:
         return {"sequence_number": next(self._numbers)}

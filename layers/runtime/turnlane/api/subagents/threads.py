@@ -5,7 +5,7 @@ from typing import Annotated
 from fastapi import Query
 from pydantic import Field
 
-from turnlane.api.http.dependencies import Authenticated, Body, IdempotencyKey, Wired, require_same_id, required_id
+from turnlane.api.http.dependencies import Authenticated, Body, Id, IdempotencyKey, Wired, require_same_id, required_id
 from turnlane.api.http.routing import Router
 from turnlane.conversations.tree import get_conversation
 from turnlane.domain.errors import Invalid, NotFound
@@ -20,7 +20,7 @@ MAX_INVOCATION_ID = 128
 
 
 class ControlRequest(Body):
-    task_id: str = Field(min_length=1, max_length=256)
+    task_id: Id
     invocation_id: str | None = Field(None, min_length=1)
     action: CommandAction
     message: str | None = Field(None, max_length=4_096)

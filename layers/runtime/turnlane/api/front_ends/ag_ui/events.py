@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from turnlane.api.front_ends.ag_ui.messages import messages_of, result_id
 from turnlane.api.front_ends.asks import Ask, asks_of
-from turnlane.api.front_ends.exchanges import reply_id_of
+from turnlane.api.front_ends.exchanges import citations_of, reply_id_of
 from turnlane.api.front_ends.legs import Leg
 from turnlane.api.front_ends.parts import Part
 from turnlane.api.front_ends.rendering import Renderer
@@ -112,7 +112,7 @@ class AgUiStream(Renderer):
         if error:
             yield failed(error)
             return
-        if self.state.settled and (citations := [*self.state.stream.citations.values()]):
+        if citations := citations_of(self.state):
             yield AgUiEvent(type="CUSTOM", name="citations", value=citations)
         yield from self._page.finished(self._outcome(), self._usage())
 

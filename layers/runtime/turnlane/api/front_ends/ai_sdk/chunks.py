@@ -8,7 +8,7 @@ from pydantic_core import to_json
 
 from turnlane.api.front_ends.ai_sdk.messages import TYPES, attachments_of, metadata, own_asks, sources
 from turnlane.api.front_ends.asks import Ask, asks_of
-from turnlane.api.front_ends.exchanges import CONTINUED, Exchange, answered, chain_of, reply_id_of
+from turnlane.api.front_ends.exchanges import CONTINUED, Exchange, answered, chain_of, citations_of, reply_id_of
 from turnlane.api.front_ends.parts import Part, Result, results_in
 from turnlane.api.front_ends.rendering import Renderer
 from turnlane.api.http.errors import error_body
@@ -99,7 +99,7 @@ class UIMessageStream(Renderer):
             return
         for part in self._unfinished.values():
             yield _output(part.call_id, Result(WITHDRAWN, "cancelled"))
-        for source in sources([*self._cited, *(state.stream.citations.values() if state.settled else ())]):
+        for source in sources([*self._cited, *citations_of(state)]):
             yield cast(UIChunk, source)
         yield from self._ask(own_asks(state))
         if self._step_at is not None:

@@ -11,13 +11,13 @@ from turnlane.api.front_ends.exchanges import Exchange, Exchanges, Shown, chain_
 from turnlane.api.front_ends.legs import Chat
 from turnlane.api.front_ends.parts import Part
 from turnlane.api.http.dependencies import public_url
+from turnlane.api.openai.content import WEB
 from turnlane.domain.money import totals
 from turnlane.domain.run.state import RunState
 from turnlane.schemas.front_ends import UIMessage, UIMessagePage, UIMetadata, UIPart
 from turnlane.schemas.replies import Citation
 
 TYPES = {"text": "text", "think": "reasoning"}
-WEB = ("https://", "http://")
 
 
 def history(chat: Chat, limit: int, number: int | None) -> UIMessagePage:
