@@ -22,7 +22,8 @@ SETTINGS = {
 
 @pytest.fixture(scope="module")
 def world(tmp_path_factory):
-    with World(tmp_path_factory.mktemp("webhooks"), SETTINGS, secrets={"ssm:/repo/hook": KEY.decode()}) as own:
+    """The secret is as it would be if it were stored from a file."""
+    with World(tmp_path_factory.mktemp("webhooks"), SETTINGS, secrets={"ssm:/repo/hook": f"{KEY.decode()}\n"}) as own:
         yield own
 
 

@@ -93,6 +93,18 @@ def test_a_collector_that_was_down_gets_the_trace_later_and_with_content_if_aske
     assert "Quite so." in str(collector.spans)
 
 
+def test_secrets_that_were_stored_with_a_line_end_reach_the_collector(world, collector):
+    for name, value in {"/otlp/url": collector.origin, "/otlp/key": "collector-key"}.items():
+        world.stack.runtime.client("ssm").put_parameter(Name=name, Value=f"{value}\r\n", Type="String")
+    deploy(
+        world, {"telemetry": {"otlp_endpoint": "ssm:/otlp/url", "headers": {"Authorization": "Bearer ssm:/otlp/key"}}}
+    )
+    collector.spans = []
+    world.user().start(world.model.script("Done.")).finish()
+    world.pass_time(61)
+    assert ROOT in [span.name for span in collector.spans]
+
+
 @pytest.mark.parametrize("header", ["", "x", f"00-{'0' * 32}-{PARENT}-01", f"ff-{TRACE}-{PARENT}-01"])
 def test_a_traceparent_that_is_not_valid_is_ignored(header):
     assert TraceContext.of("run", header) == TraceContext.of("run", None)

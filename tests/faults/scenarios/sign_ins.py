@@ -56,7 +56,8 @@ def mcp_sign_in_and_out(play):
 
     def signed_in():
         """A code is spent once, so a user whose sign-in was cut short begins another."""
-        return play.user.post(f"{CONNECTIONS}/notes/finish", {"callback": consent(play.user, "notes", "ann")}).is_success
+        back = {"callback": consent(play.user, "notes", "ann")}
+        return play.user.post(f"{CONNECTIONS}/notes/finish", back).is_success
 
     assert signed_in() or signed_in()
     play.until(lambda: play.state(turn).settled)

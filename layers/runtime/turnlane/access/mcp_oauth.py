@@ -20,7 +20,6 @@ from mcp.client.oauth import (
 )
 
 from turnlane.access.token_store import TokenStore
-from turnlane.configuration.secrets import is_secret
 from turnlane.domain.base import digest
 from turnlane.domain.config import OAuth
 from turnlane.domain.identity import Principal
@@ -122,4 +121,4 @@ def _warm(runtime: Runtime, name: str, url: str) -> _Warm:
 
 
 async def _reveal(runtime: Runtime, value: str) -> str:
-    return (await asyncio.to_thread(runtime.project.reveal, value) if is_secret(value) else value).strip()
+    return await asyncio.to_thread(runtime.project.reveal, value)

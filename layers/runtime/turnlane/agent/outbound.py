@@ -14,7 +14,7 @@ from typing import Any, TypeVar
 import httpx2
 from botocore.config import Config as ClientConfig
 
-from turnlane.configuration.secrets import is_secret
+from turnlane.configuration.secrets import after_scheme, is_secret
 from turnlane.domain.config import LONGEST_STEP_SECONDS
 from turnlane.domain.documents import mended
 from turnlane.wiring import Runtime
@@ -69,15 +69,15 @@ class Outbound:
             return self._aws[key]
 
     async def reveal(self, value: str) -> str:
-        return (await in_thread(self.runtime.project.reveal, value) if is_secret(value) else value).strip()
+        return await in_thread(self.runtime.project.reveal, value) if is_secret(value) else value.strip()
 
     async def headers(self, configured: Mapping[str, str]) -> dict[str, str]:
-        """A copy with its secrets revealed. A secret may follow a scheme, as in `Bearer ssm:/token`."""
-        headers = {}
-        for name, value in configured.items():
-            scheme, space, rest = value.rpartition(" ")
-            headers[name] = (scheme + space + await self.reveal(rest)).strip()
-        return headers
+        """A copy with its secrets revealed."""
+        reveal = self.runtime.project.reveal_header
+        return {
+            name: await in_thread(reveal, value) if is_secret(after_scheme(value)) else value.strip()
+            for name, value in configured.items()
+        }
 
 
 def http_client(headers: Mapping[str, str] | None = None, *, kept_connections: int = 20) -> httpx2.AsyncClient:

@@ -32,6 +32,7 @@ class Project:
         self.variables = document.variables
         self.error = document.error
         self.reveal = secrets.reveal
+        self.reveal_header = secrets.reveal_header
         self._secrets = secrets
         # Finding them takes a pass over every tool, so they are kept until a secret is read or the role's change.
         self._credentials = lru_cache(maxsize=1)(lambda revealed, role: credentials(self.config, revealed))
@@ -46,7 +47,7 @@ class Project:
 
     def set_environment(self) -> None:
         if not self._loaded:
-            os.environ.update({name: self.reveal(value) for name, value in self.config.env.items()})
+            os.environ.update({name: self._secrets.reveal_exactly(value) for name, value in self.config.env.items()})
 
     def has_module_of(self, ref: str) -> bool:
         return _find(ref.partition(":")[0], self._roots) is not None

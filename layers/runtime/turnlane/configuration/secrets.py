@@ -19,6 +19,11 @@ def is_secret(value: str) -> bool:
     return value.startswith(SECRET_PREFIXES)
 
 
+def after_scheme(header: str) -> str:
+    """The part of a header's value that may be a secret, as in `Bearer ssm:/token`."""
+    return header.rpartition(" ")[2]
+
+
 class Secrets:
     def __init__(self, client: Callable[[str], Any]) -> None:
         self._client = client
@@ -27,6 +32,13 @@ class Secrets:
         self.revealed: frozenset[str] = frozenset()
 
     def reveal(self, value: str) -> str:
+        """Without the white space around it, such as the line end of the file that a secret was stored from."""
+        return self.reveal_exactly(value).strip()
+
+    def reveal_header(self, value: str) -> str:
+        return (value.removesuffix(named := after_scheme(value)) + self.reveal(named)).strip()
+
+    def reveal_exactly(self, value: str) -> str:
         """The secret that `value` names, or else `value`. A `#field` after the name picks from a JSON secret."""
         if not is_secret(value):
             return value
@@ -68,7 +80,7 @@ def secret_settings(config: Config) -> Iterator[tuple[str, str]]:
                 if value := getattr(entry, field, None):
                     yield f"{section}.{name}.{field}", value
             for header, value in getattr(entry, "headers", {}).items():
-                yield f"{section}.{name}.headers.{header}", value.rpartition(" ")[2]
+                yield f"{section}.{name}.headers.{header}", after_scheme(value)
     for name, server in config.mcp_servers.items():
         for field in ("client_secret", "private_key"):
             if value := getattr(server.oauth, field, None):
@@ -76,7 +88,7 @@ def secret_settings(config: Config) -> Iterator[tuple[str, str]]:
     if config.telemetry:
         yield "telemetry.otlp_endpoint", config.telemetry.otlp_endpoint
         for header, value in config.telemetry.headers.items():
-            yield f"telemetry.headers.{header}", value.rpartition(" ")[2]
+            yield f"telemetry.headers.{header}", after_scheme(value)
     for name, value in config.env.items():
         yield f"env.{name}", value
 
@@ -99,6 +111,6 @@ def credentials(config: Config, revealed: Iterable[str]) -> frozenset[str]:
             found.update((parts_of if is_address else credentials_in)(value.strip(), secret=False))
     for section in (config.providers, config.tools, config.mcp_servers):
         headers = (value for entry in section.values() for value in entry.headers.values())
-        written = (value for value in headers if not is_secret(value.rpartition(" ")[2]))
+        written = (value for value in headers if not is_secret(after_scheme(value)))
         found.update(part for value in written for part in parts_of(value, secret=False))
     return frozenset(found)

@@ -29,11 +29,10 @@ SCOPE = InstrumentationScope("turnlane")
 
 def send(runtime: Runtime, settings: Telemetry, state: RunState) -> bool:
     """Whether the collector took all of the run's spans."""
-    reveal, spans = runtime.project.reveal, list(_Trace(runtime.config, state, content=settings.content).spans())
-    values = {name: value.rpartition(" ") for name, value in settings.headers.items()}
+    project, spans = runtime.project, list(_Trace(runtime.config, state, content=settings.content).spans())
     exporter = OTLPSpanExporter(
-        endpoint=reveal(settings.otlp_endpoint).rstrip("/") + "/v1/traces",
-        headers={name: scheme + space + reveal(value) for name, (scheme, space, value) in values.items()},
+        endpoint=project.reveal(settings.otlp_endpoint).rstrip("/") + "/v1/traces",
+        headers={name: project.reveal_header(value) for name, value in settings.headers.items()},
         timeout=TIMEOUT_SECONDS,
     )
     try:
