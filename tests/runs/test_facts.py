@@ -188,6 +188,12 @@ def test_a_default_must_fit_its_schema_in_the_file_and_through_the_api(world, tm
     assert refused.status_code == 400 and "variables.cart.default" in refused.text
 
 
+@pytest.mark.parametrize("schema", [{"type": "word"}, {"$ref": "#/$defs/none"}])
+def test_an_agent_whose_variable_no_value_could_fit_is_refused(world, schema):
+    refused = world.admin.post("/api/agents", MODEL | {"name": "x", "variables": {"cart": schema}})
+    assert refused.status_code == 400 and "variables.cart: is not valid JSON Schema" in refused.text
+
+
 def test_a_subagents_own_defaults_reach_its_tools_and_its_graph(world, user):
     query = world.tools.script("In stock.")
     brief = world.model.script(call("whoami") + call("stock", query=query), lambda request: request.results[0])

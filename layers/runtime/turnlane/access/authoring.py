@@ -17,7 +17,7 @@ from turnlane.domain.identity import Principal
 from turnlane.domain.parameters import FOR_ANYONE
 from turnlane.domain.run.envelope import Selection
 from turnlane.domain.spelling import refuse_unknown_fields, suggestion
-from turnlane.domain.variables import default_problems
+from turnlane.domain.variables import default_problems, schema_faults
 from turnlane.store.kinds.accounts import Owned
 from turnlane.store.kinds.agents import AgentVersion, Level, Sharing, StoredAgent
 from turnlane.store.removal import Remover
@@ -139,7 +139,8 @@ def _checked(runtime: Runtime, author: Principal, agent_id: str, base: Agent | N
         if name not in FOR_ANYONE and inherited.get(name) != value:
             raise _invalid(f"`model_parameters.{name}` can be set only in turnlane.yaml.")
     known = {agent_id, *_companions(runtime, author, agent)}
-    if problems := [*agent_problems(runtime.config, agent, known), *default_problems(agent.variables)]:
+    of_variables = [*schema_faults(agent.variables)] or default_problems(agent.variables)
+    if problems := [*agent_problems(runtime.config, agent, known), *of_variables]:
         raise _invalid(" ".join(problems))
     pinned(runtime.config, agent_id, agent)
     return agent

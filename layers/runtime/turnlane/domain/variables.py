@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator
 
 from turnlane.domain.base import Json, canonical
-from turnlane.domain.documents import BrokenSchema, schema_problems
+from turnlane.domain.documents import BrokenSchema, schema_fault, schema_problems
 from turnlane.domain.errors import Invalid
 from turnlane.domain.spelling import suggestion
 
@@ -37,6 +37,12 @@ def declaration_problems(declared: dict[str, Json]) -> Iterator[str]:
     for name in declared:
         if not re.fullmatch(r"[\w-]{1,64}", name):
             yield f"variables.{name}: name it with up to 64 letters, digits, hyphens and underscores."
+
+
+def schema_faults(declared: dict[str, Json]) -> Iterator[str]:
+    for name, schema in declared.items():
+        if fault := schema_fault(schema):
+            yield f"variables.{name}: is not valid JSON Schema: {fault}."
 
 
 def default_problems(declared: dict[str, Json]) -> Iterator[str]:
