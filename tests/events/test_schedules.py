@@ -1,9 +1,11 @@
+import secrets
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
 from tests.support.events import Source
 from tests.support.model_server import call, fail
+from tests.support.storage import bucket_refuses_deletion, traces
 from tests.support.world import World
 
 HOUR = 3600
@@ -129,3 +131,14 @@ def test_deleting_a_schedule_cancels_its_waiting_tick_and_spares_the_actors_own_
     user.ok("POST", f"/api/runs/{run['id']}/abort")
     world.pass_time(0)
     assert len(source.inputs(paused)) == 1
+
+
+def test_a_long_prompt_leaves_the_bucket_though_its_deletion_was_cut_short(world, user):
+    marker = secrets.token_hex(8)
+    path = schedule(user, marker + "".join(chr(0x20000 + secrets.randbelow(40_000)) for _ in range(31_000)))
+    user.ok("PATCH", path, {"name": "Renamed"})
+    with bucket_refuses_deletion():
+        user.request("DELETE", path)
+    assert user.request("GET", path).status_code == 404 and traces(world, marker)
+    world.pass_time(61)
+    assert traces(world, marker) == []

@@ -2,6 +2,10 @@
 
 import zlib
 from contextlib import suppress
+from unittest.mock import patch
+
+from turnlane.domain.errors import Unavailable
+from turnlane.store.objects import Objects
 
 
 def stored(world):
@@ -32,3 +36,8 @@ def _items(runtime):
 def traces(world, marker):
     """The names of whatever holds the marker."""
     return [name for name, data in stored(world) if marker.encode() in data]
+
+
+def bucket_refuses_deletion():
+    """For a `with` block, in which rows can be deleted but their bodies stay."""
+    return patch.object(Objects, "delete_under", side_effect=Unavailable("STORAGE_UNAVAILABLE", "S3 kept them."))

@@ -17,7 +17,7 @@ from turnlane.exports import requests as exports
 from turnlane.lanes import order, suspension
 from turnlane.runs import erasure, recovery, subscriptions, traces
 from turnlane.store.format import LARGE_BYTES, body_meter
-from turnlane.store.kinds.accounts import AccountFence
+from turnlane.store.kinds.accounts import AccountFence, StaleBody
 from turnlane.store.kinds.actors import Actor
 from turnlane.store.kinds.conversations import Conversation
 from turnlane.store.kinds.credentials import Connection
@@ -26,7 +26,7 @@ from turnlane.store.kinds.deletions import Deletion
 from turnlane.store.kinds.deliveries import Delivery, Notice
 from turnlane.store.kinds.exports import Export
 from turnlane.store.kinds.files import File
-from turnlane.store.kinds.items import StaleBody, StoreItem
+from turnlane.store.kinds.items import StoreItem
 from turnlane.store.kinds.lanes import Lane
 from turnlane.store.kinds.runs import Erasure, PauseNotice, Run
 from turnlane.store.kinds.schedules import Schedule
@@ -35,7 +35,7 @@ from turnlane.store.kinds.tenants import Tenant
 from turnlane.store.kinds.timers import Timer
 from turnlane.store.kinds.traces import TraceExport
 from turnlane.store.pages import due_keys, find_due
-from turnlane.store.rows import Erased, Key, Raced, Row
+from turnlane.store.rows import Delete, Erased, Key, Raced, Row
 from turnlane.subagents import tasks
 from turnlane.telemetry import best_effort
 from turnlane.wiring import Runtime
@@ -63,6 +63,11 @@ def wake_or_reopen(runtime: Runtime, tenant: Tenant) -> None:
         requests.reopen_tenant(runtime, tenant)
 
 
+def delete_stale_body(runtime: Runtime, stale: StaleBody) -> None:
+    runtime.objects.delete_under(stale.name)
+    runtime.commit(Delete(stale))
+
+
 HANDLERS: dict[type[Row], Callable[[Runtime, Any], None]] = {
     Run: recovery.recover,
     Connection: subscriptions.expire,
@@ -80,7 +85,7 @@ HANDLERS: dict[type[Row], Callable[[Runtime, Any], None]] = {
     Actor: actors.retire_if_idle,
     Conversation: expire_or_rewake,
     StoreItem: graph_store.expire,
-    StaleBody: graph_store.delete_stale_body,
+    StaleBody: delete_stale_body,
     Deletion: requests.recover,
     AccountFence: requests.reopen,
     Export: exports.attend,

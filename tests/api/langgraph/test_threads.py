@@ -1,6 +1,7 @@
 """Threads, assistants and crons through LangGraph's own client."""
 
 import random
+import secrets
 import uuid
 from datetime import UTC, datetime
 
@@ -10,6 +11,7 @@ from langgraph_sdk.errors import APIStatusError, BadRequestError, ConflictError,
 
 from tests.support.langgraph_clients import contents, said
 from tests.support.model_server import DEFAULT_REPLY
+from tests.support.storage import bucket_refuses_deletion, traces
 from tests.support.world import eventually
 from turnlane.access.assistants import GRAPH_IDS
 from turnlane.conversations import search
@@ -145,6 +147,19 @@ def test_a_copy_keeps_a_graphs_state_when_a_built_in_agent_spoke_last(world, cli
     client.runs.wait(thread, "greeter", input=said("one") | {"notes": ["kept"]})
     client.runs.wait(thread, "assistant", input=said(world.model.script("Two.")))
     assert "kept" in client.runs.wait(client.threads.copy(thread)["thread_id"], "greeter", input=said("three"))["notes"]
+
+
+def test_a_large_assistant_leaves_the_bucket_though_its_deletion_was_cut_short(world, user, client):
+    marker = secrets.token_hex(8)
+    saved = client.assistants.create("greeter", name=marker)["assistant_id"]
+    for _ in range(3):
+        client.assistants.update(saved, metadata={"noise": secrets.token_urlsafe(45_000)})
+    client.assistants.set_latest(saved, 1)
+    with bucket_refuses_deletion():
+        user.request("DELETE", f"/api/langgraph/assistants/{saved}")
+    assert client.assistants.count(name=marker) == 0 and traces(world, marker)
+    world.pass_time(61)
+    assert traces(world, marker) == []
 
 
 def test_a_threads_crons_are_deleted_with_it(client, thread):

@@ -12,7 +12,8 @@ from turnlane.domain.documents import unstorable
 from turnlane.domain.errors import Invalid, TooLarge
 from turnlane.domain.identity import Principal
 from turnlane.domain.store_queries import ANY_LABEL, check_filter, fits, packed, similarity, starts_with, unit
-from turnlane.store.kinds.items import StaleBody, StoreItem
+from turnlane.store.kinds.accounts import StaleBody
+from turnlane.store.kinds.items import StoreItem
 from turnlane.store.rows import Change, Delete
 from turnlane.store.table import contended
 from turnlane.wiring import Runtime
@@ -90,7 +91,7 @@ class GraphStore:
                 created_at=former.created_at if former and not former.expired(now) else now,
                 updated_at=now,
             )
-            return [item, *(former.left_behind(now) if former else [])]
+            return [item, *(StaleBody.left_by(former, now) if former else [])]
 
         self.write(decide)
 
@@ -137,7 +138,7 @@ class GraphStore:
         def decide() -> list[Change]:
             item = StoreItem.find(self.runtime.table, self.pk, read.namespace, read.name)
             unchanged = item is not None and item.revision == read.revision
-            return [read.but(expires_at=expires_at), *read.left_behind(now)] if unchanged else []
+            return [read.but(expires_at=expires_at), *StaleBody.left_by(read, now)] if unchanged else []
 
         if expires_at - read.expires_at >= read.ttl * MINUTE * REFRESH_AFTER:
             self.write(decide)
@@ -147,13 +148,8 @@ def expire(runtime: Runtime, item: StoreItem) -> None:
     runtime.commit(*_removal(runtime, item))
 
 
-def delete_stale_body(runtime: Runtime, stale: StaleBody) -> None:
-    runtime.objects.delete_under(stale.name)
-    runtime.commit(Delete(stale))
-
-
 def _removal(runtime: Runtime, item: StoreItem) -> list[Change]:
-    return [Delete(item), *item.left_behind(runtime.clock.now())]
+    return [Delete(item), *StaleBody.left_by(item, runtime.clock.now())]
 
 
 def _rank(match: Match) -> tuple[bool, float, int]:

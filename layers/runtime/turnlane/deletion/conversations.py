@@ -69,8 +69,7 @@ def _delete_crons(runtime: Runtime, conversation: Conversation) -> None:
     """Each holds input for the conversation, and has nowhere else to send it."""
     owner = conversation.principal.owner
     for cron in [] if conversation.lineage else Schedule.crons_on(runtime.table, owner, conversation.id):
-        runtime.commit(Overwrite(Tombstone.of(cron.key())))
-        cron.delete_bodies(runtime.objects)
+        cron.erase(runtime.table, runtime.clock.now())
 
 
 def _sweep_runs(runtime: Runtime, remover: Remover, conversation: Conversation, *, last: bool) -> None:

@@ -31,7 +31,7 @@ from turnlane.store.kinds.accounts import Tally
 from turnlane.store.kinds.conversations import Conversation
 from turnlane.store.kinds.deliveries import Delivery
 from turnlane.store.kinds.schedules import SOURCE_TYPE, Cron, InFlight, LastRun, Schedule
-from turnlane.store.rows import Change, Erased, Overwrite, Tombstone
+from turnlane.store.rows import Change, Erased
 from turnlane.store.table import contended
 from turnlane.wiring import Runtime
 
@@ -172,8 +172,7 @@ def delete(runtime: Runtime, principal: Principal, schedule_id: str) -> Schedule
     if delivery and delivery.handling:
         with suppress(NotFound):
             control.abort(RunLog.open(runtime, delivery.handling.run_id))
-    runtime.commit(Overwrite(Tombstone.of(schedule.key())))
-    schedule.delete_bodies(runtime.objects)
+    schedule.erase(runtime.table, runtime.clock.now())
     return schedule
 
 

@@ -8,6 +8,7 @@ from turnlane.conversations.files import URL_LIFETIME
 from turnlane.domain.base import DAY, HOUR, SECOND, iso, random_id
 from turnlane.domain.errors import Limited, NotFound
 from turnlane.executions import start_execution
+from turnlane.store.format import delete_bodies
 from turnlane.store.kinds.accounts import Tally
 from turnlane.store.kinds.exports import Export
 from turnlane.store.rows import Change, Delete, Then
@@ -66,7 +67,7 @@ def attend(runtime: Runtime, export: Export) -> None:
         runtime.objects.abort_uploads_under(export.prefix)
         runtime.objects.delete_under(export.prefix)
         runtime.commit(Delete(export))
-        export.delete_bodies(runtime.objects)
+        delete_bodies(runtime.objects, export.key())
     elif now >= export.created_at + LONGEST:
         runtime.commit(export.but(status="failed", expires_at=now + KEPT))
     elif _ensure_execution(runtime, export):

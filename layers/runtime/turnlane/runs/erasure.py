@@ -6,7 +6,7 @@ from turnlane.domain.base import MINUTE
 from turnlane.runs.log import RunLog
 from turnlane.runs.settlement import turn_of
 from turnlane.schemas import Shape
-from turnlane.store.format import Stored
+from turnlane.store.format import Stored, delete_bodies
 from turnlane.store.kinds.conversations import Conversation, Turn
 from turnlane.store.kinds.runs import Entry, Erasure, Run
 from turnlane.store.removal import Remover
@@ -52,7 +52,7 @@ def _empty_turn(runtime: Runtime, run: Run) -> None:
         turn = Turn.surviving(runtime.table, pk, run.turn)
     if turn:
         runtime.commit(turn.but(request=_blank(turn.request), reply=_blank(turn.reply), messages=[], carried={}))
-        turn.delete_bodies(runtime.objects)
+        delete_bodies(runtime.objects, turn.key())
 
 
 def _blank(message: Shape) -> Shape:

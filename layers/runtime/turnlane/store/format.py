@@ -101,6 +101,11 @@ def body_name(key: Key, revision: str) -> str:
     return f"{partition_prefix(key.pk)}{zlib.crc32(key.sk.encode()):x}-{revision}"
 
 
+def delete_bodies(objects: Objects, key: Key) -> None:
+    """Delete what every large copy of a row has left in S3, once the row is gone or is small enough to need none."""
+    objects.delete_under(body_name(key, revision=""))
+
+
 def encode(row: Row, revision: str, objects: Objects) -> Item:
     """A large body goes to S3 first, under a name of its own, so an item never points at one that is missing."""
     key = row.key()

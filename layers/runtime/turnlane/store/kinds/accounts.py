@@ -3,7 +3,9 @@
 from collections.abc import Container, Iterator
 from typing import Any, Literal, NamedTuple, Self
 
+from turnlane.domain.base import MINUTE, random_id
 from turnlane.domain.identity import Principal
+from turnlane.store.format import INLINE_BYTES, body_name
 from turnlane.store.kinds.tenants import Tenant
 from turnlane.store.pages import listed, merged_page
 from turnlane.store.removal import Remover
@@ -162,3 +164,36 @@ class Tally(Row, tag="Tally"):
 
     def key(self) -> Key:
         return Key(account_pk(self.owner), f"tally#{self.of}")
+
+
+class StaleBody(Row, tag="StaleBody"):
+    """Has the sweeper delete the S3 bodies whose names begin with `name`, once whoever was reading one has finished.
+
+    It is in the partition of the row that left them, and is committed with the write that replaces or deletes that.
+    """
+
+    pk: str
+    id: str
+    name: str
+    due_at: int
+
+    @classmethod
+    def left_by(cls, row: Row, now: int) -> list[Self]:
+        """For this copy of the row, if it is large enough to be in S3."""
+        is_large = len(row.model_dump_json().encode()) > INLINE_BYTES // 2
+        return [cls._of(row.key(), row.revision, now)] if is_large else []
+
+    @classmethod
+    def of_every_copy(cls, key: Key, now: int) -> Self:
+        """Only for a key that will never be used again."""
+        return cls._of(key, "", now)
+
+    @classmethod
+    def _of(cls, key: Key, revision: str, now: int) -> Self:
+        return cls(pk=key.pk, id=random_id(), name=body_name(key, revision), due_at=now + MINUTE)
+
+    def key(self) -> Key:
+        return Key(self.pk, f"stale#{self.id}")
+
+    def due(self) -> int | None:
+        return self.due_at

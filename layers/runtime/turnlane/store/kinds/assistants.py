@@ -3,9 +3,7 @@
 from typing import Self
 
 from turnlane.domain.base import Json, Model
-from turnlane.store.format import body_name
 from turnlane.store.kinds.accounts import account_pk
-from turnlane.store.objects import Objects
 from turnlane.store.rows import Key, Row
 from turnlane.store.table import Table
 
@@ -49,7 +47,3 @@ class Assistant(Row, tag="Assistant"):
     @property
     def current(self) -> AssistantVersion:
         return next(version for version in self.versions if version.number == self.number)
-
-    def delete_bodies(self, objects: Objects) -> None:
-        """Delete what each large copy has left in S3."""
-        objects.delete_under(body_name(self.key(), revision=""))

@@ -12,9 +12,8 @@ from turnlane.domain.run.records import Ending, Failure, Subscribed, Verbatim
 from turnlane.schemas import compact
 from turnlane.schemas.conversations import ConversationDetail
 from turnlane.schemas.replies import ConversationSummary, PendingSteer, ReplyMessage, RequestMessage
-from turnlane.store.format import Stored, body_name
+from turnlane.store.format import Stored
 from turnlane.store.kinds.lanes import LANE, Lane
-from turnlane.store.objects import Objects
 from turnlane.store.pages import sifted_listing
 from turnlane.store.rows import Key, Position, Row, ordinal
 from turnlane.store.table import Page, Table
@@ -213,10 +212,6 @@ class Turn(Row, tag="Turn"):
 
     def key(self) -> Key:
         return self.at(self.pk, self.number)
-
-    def delete_bodies(self, objects: Objects) -> None:
-        """Delete every revision's body from the bucket, once the stored turn is small enough to need none."""
-        objects.delete_under(body_name(self.key(), revision=""))
 
     @property
     def below(self) -> Branch:

@@ -7,9 +7,8 @@ from turnlane.domain.base import Model, iso
 from turnlane.domain.identity import Principal
 from turnlane.schemas import compact
 from turnlane.schemas.exports import ExportStatus, ExportView
-from turnlane.store.format import body_name
 from turnlane.store.kinds.accounts import account_pk
-from turnlane.store.objects import Objects, partition_prefix
+from turnlane.store.objects import partition_prefix
 from turnlane.store.rows import Key, Row
 from turnlane.store.table import Table
 
@@ -102,10 +101,6 @@ class Export(Row, tag="Export"):
 
     def expired(self, now: int) -> bool:
         return self.expires_at is not None and self.expires_at <= now
-
-    def delete_bodies(self, objects: Objects) -> None:
-        """Delete what each large copy of the row has left in S3."""
-        objects.delete_under(body_name(self.key(), revision=""))
 
     def describe(self, url: str | None) -> ExportView:
         view = ExportView(

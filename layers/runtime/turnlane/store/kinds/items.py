@@ -4,10 +4,9 @@ from collections.abc import Iterator, Sequence
 from itertools import islice
 from typing import Literal, Self
 
-from turnlane.domain.base import MINUTE, Json, random_id
+from turnlane.domain.base import Json
 from turnlane.domain.errors import Invalid
 from turnlane.domain.identity import Principal
-from turnlane.store.format import INLINE_BYTES, body_name
 from turnlane.store.kinds.billing import holder_pk
 from turnlane.store.rows import Key, Row
 from turnlane.store.table import BATCH, Table
@@ -73,27 +72,6 @@ class StoreItem(Row, tag="StoreItem"):
 
     def expired(self, now: int) -> bool:
         return self.expires_at is not None and self.expires_at <= now
-
-    def left_behind(self, now: int) -> "list[StaleBody]":
-        """What to commit with a write that replaces or deletes this copy, if it is large enough to be in S3."""
-        if len(self.model_dump_json().encode()) <= INLINE_BYTES // 2:
-            return []
-        return [StaleBody(pk=self.pk, id=random_id(), name=body_name(self.key(), self.revision), due_at=now + MINUTE)]
-
-
-class StaleBody(Row, tag="StaleBody"):
-    """Has the sweeper delete the S3 body of a replaced item, once whoever was reading it has finished."""
-
-    pk: str
-    id: str
-    name: str
-    due_at: int
-
-    def key(self) -> Key:
-        return Key(self.pk, f"stale#{self.id}")
-
-    def due(self) -> int | None:
-        return self.due_at
 
 
 def _prefix(namespace: Sequence[str], rest: str = "") -> str:

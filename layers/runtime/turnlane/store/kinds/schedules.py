@@ -8,10 +8,9 @@ from turnlane.domain.identity import Principal
 from turnlane.domain.run.thread_turn import ThreadTurn
 from turnlane.schemas import compact
 from turnlane.schemas.events import DisabledReason, LastRunView, ScheduleView, TickStatus
-from turnlane.store.format import body_name
-from turnlane.store.kinds.accounts import account_pk
-from turnlane.store.objects import Objects
-from turnlane.store.rows import Key, Row
+from turnlane.store.format import delete_bodies
+from turnlane.store.kinds.accounts import StaleBody, account_pk
+from turnlane.store.rows import Key, Overwrite, Row, Tombstone
 from turnlane.store.table import Table
 
 SOURCE_TYPE = "schedule"
@@ -107,9 +106,10 @@ class Schedule(Row, tag="Schedule"):
         every = table.readable(cls, account_pk(owner), "schedule#")
         return [each for each in every if each.cron and each.cron.turn.conversation_id == conversation_id]
 
-    def delete_bodies(self, objects: Objects) -> None:
-        """Delete what each copy of a long prompt has left in S3."""
-        objects.delete_under(body_name(self.key(), revision=""))
+    def erase(self, table: Table, now: int) -> None:
+        """Its key stays taken. If this is cut short, the sweeper deletes what a long prompt has left in S3."""
+        table.commit(Overwrite(Tombstone.of(self.key())), StaleBody.of_every_copy(self.key(), now))
+        delete_bodies(table.objects, self.key())
 
     def after_run(self, status: TickStatus, error: str | None) -> Self:
         """The schedule once the run in flight has paused or ended. Too many failures in a row disable it."""
