@@ -41,6 +41,10 @@ def only_at_first(arguments, context):
     return asked_before != arguments["first"]
 
 
+def is_strict(arguments, context):
+    return context.variables.get("strict")
+
+
 def whoami(context):
     return f"approved by {context.approved_by}"
 """
@@ -57,16 +61,23 @@ TOOLS = {
     "exits": guarded("exits"),
     "hangs": guarded("hangs", timeout_seconds=0.1),
     "fickle": guarded("only_at_first", idempotent=True),
+    "wipe": guarded("is_strict"),
     "whoami": {"type": "python", "ref": "conditions:whoami", "approval": "ask"},
 }
 AGENT = {"tools": [*TOOLS, "ask_user_question"], "tool_options": {"whoami": {"run_in_background": True}}}
+MODEL = {"provider": "main", "model": "test"}
+AGENTS = {
+    "assistant": AGENT,
+    "lead": MODEL | {"subagents": {"enabled": True, "agent_ids": ["clerk"]}},
+    "clerk": MODEL | {"tools": ["wipe"], "variables": {"strict": {"default": True}}},
+}
 
 
 @pytest.fixture(scope="module")
 def world(tmp_path_factory):
     directory = tmp_path_factory.mktemp("conditions")
     (directory / "conditions.py").write_text(CODE)
-    with World(directory, {"tools": TOOLS, "agents": {"assistant": AGENT}}) as own:
+    with World(directory, {"tools": TOOLS, "agents": AGENTS}) as own:
         yield own
 
 
@@ -97,6 +108,12 @@ def test_a_function_that_raises_exits_or_hangs_means_ask(world, user):
     names = ["limited", "exits", "hangs"]
     action = user.start(world.model.script(call("limited") + call("exits") + call("hangs"))).paused()
     assert [each["name"] for each in action["payload"]["action_requests"]] == names
+
+
+def test_a_function_has_the_default_variables_of_the_agent_that_made_the_call(world, user):
+    clerk = call("subagent", subagent_type="clerk", description=world.model.script(call("wipe"), "Wiped."))
+    action = user.start(world.model.script(clerk, "Done."), agent_id="lead").paused()
+    assert [each["name"] for each in action["payload"]["action_requests"]] == ["wipe"]
 
 
 def test_a_verdict_outlasts_its_worker(world, user, tmp_path):

@@ -5,7 +5,7 @@ The API takes an answer under the same rules, but a deployment can come between 
 
 from urllib.parse import urlsplit
 
-from turnlane.agent.execution import BuiltIn, Execution, Waiting
+from turnlane.agent.execution import BuiltIn, Execution, LoadedAgent, Waiting
 from turnlane.agent.tools import conditions
 from turnlane.agent.tools.contract import Tool
 from turnlane.agent.tools.results import argument_problem
@@ -34,13 +34,15 @@ def standing_verdict(state: RunState, tool: Tool | BuiltIn | None, step: ToolSte
     return None if argument_problem(tool.spec, verdict.arguments or {}) and not review.second else verdict
 
 
-async def review_call(execution: Execution, tool: Tool, step: ToolStep, call: ToolCall) -> ToolResult | None:
+async def review_call(
+    execution: Execution, agent: LoadedAgent, tool: Tool, step: ToolStep, call: ToolCall
+) -> ToolResult | None:
     """Let the call through, refuse it, or raise `Waiting` to ask. `call` is the step's as it was edited."""
     state, rule = execution.state, tool.policy.approval
     if rule == "deny":
         return _blocked("this tool may not be called.")
     asked = _last_review(state, step)
-    if asked is None and not await _needs_approval(execution, tool.policy, step, call):
+    if asked is None and not await _needs_approval(execution, agent, tool.policy, step, call):
         return None
     if step.author is None or not state.plan.can_pause:
         return _blocked("this tool needs approval, which cannot be asked for here.")
@@ -71,14 +73,16 @@ def terms_of(policy: CallPolicy) -> str:
     return "allow" if policy.approval == "allow" else digest(repr(policy.approval), _target(policy))[:16]
 
 
-async def _needs_approval(execution: Execution, policy: CallPolicy, step: ToolStep, call: ToolCall) -> bool:
+async def _needs_approval(
+    execution: Execution, agent: LoadedAgent, policy: CallPolicy, step: ToolStep, call: ToolCall
+) -> bool:
     """A rule's function is asked once for each call, so that a later worker cannot be told something else."""
     rule = policy.approval
     if not (isinstance(rule, Approval) and rule.when and isinstance(call.args, dict)):
         return rule != "allow"
     if rule.when not in step.conditions:
-        project = execution.runtime.project
-        holds = await conditions.holds(project, rule.when, call.args, execution.facts, policy.timeout_seconds)
+        project, facts = execution.runtime.project, execution.facts_for(agent.definition)
+        holds = await conditions.holds(project, rule.when, call.args, facts, policy.timeout_seconds)
         execution.journal.commit(ConditionChecked(key=step.key, when=rule.when, holds=holds))
     return step.conditions[rule.when]
 

@@ -94,7 +94,7 @@ async def _outcome(execution: Execution, agent: LoadedAgent, step: ToolStep) -> 
         return ToolResult(status="invalid", output=problem)
     if isinstance(tool, BuiltIn):
         return await tool.invoke(call.args, step)
-    if refusal := await review_call(execution, tool, step, call):
+    if refusal := await review_call(execution, agent, tool, step, call):
         return refusal if step.started_at is None else UNKNOWN
     if isinstance(tool, Detachable) and step.author and not step.program and (launched := tool.launch(call, step)):
         return launched
