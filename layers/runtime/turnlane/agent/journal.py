@@ -60,7 +60,7 @@ class Journal:
     def yielded(self) -> bool:
         return self.state.held_by(self.token) and self.state.attempts[-1].released and not self.state.pause
 
-    def fence_provider(self, execution: int, deadline: int, driver: str | None) -> bool:
+    def fence(self, execution: int, deadline: int, driver: str | None) -> bool:
         """Take the run from whoever had it, unless it is over or paused, or a later execution or deadline has come.
 
         Nor is it taken for a duplicate of the execution that has it.

@@ -24,7 +24,7 @@ from turnlane.agent.loading import AgentLoader
 from turnlane.agent.user_graph.source import Graph, load_graph
 from turnlane.domain.base import Json, digest
 from turnlane.domain.config import Agent, Edge
-from turnlane.domain.edges import RESULTS, Arrival, Link, Routes, Visit, chain, ends, work_as_text
+from turnlane.domain.edges import Arrival, Link, Routes, Visit, chain, ends, prompt_for, wave_after
 from turnlane.domain.errors import Forbidden, NotFound, RunFailure
 from turnlane.domain.identity import Principal
 from turnlane.domain.messages import Message, ToolResult, ToolSpec
@@ -117,7 +117,7 @@ class TeamProgram:
     async def visit(self, arrival: Arrival, place: int, visits: list[Visit]) -> Visit:
         """One agent's work in the wave that follows `visits`."""
         self._refuse_cut_work(visits)
-        agent_id, wave = arrival["agent"], visits[-1]["wave"] + 1 if visits else 1
+        agent_id, wave = arrival["agent"], wave_after(visits)
         key, handoffs = self._thread_key(wave, agent_id), self._handoffs(agent_id)
         if not self._is_over(key, agent_id, handoffs):
             hidden = self._lead.hide_sequential_outputs and bool(self.team.routes.leaving(agent_id))
@@ -197,8 +197,7 @@ class TeamProgram:
         work, key = self._state.work, f"{thread}/prompt"
         if arrival["prompt"] and key not in work.said:
             names = {name: member.name for name, member in self.team.members.items()}
-            content = arrival["prompt"].replace(RESULTS, work_as_text(work, said, names))
-            self._execution.journal.commit(Said(key=key, message=Message(role="user", content=content)))
+            self._execution.journal.commit(Said(key=key, message=prompt_for(arrival, work, said, names)))
         shown = [each for each in said if each in work.said or not arrival["exclude_results"]]
         return [*self._earlier_rounds(), *shown, *([key] if arrival["prompt"] else [])]
 

@@ -58,7 +58,7 @@ def execute(runtime: Runtime, event: Json, context: Any) -> Json:
     try:
         journal = Journal(log := RunLog.open(runtime, event["runId"], detail="whole"))
         with leases.kept(log, number, deadline):
-            if journal.fence_provider(number, deadline, event.get("driver")):
+            if journal.fence(number, deadline, event.get("driver")):
                 halfway = now + remaining // 2
                 _work(journal, min(halfway, log.run.express_until or halfway), event.get("baseUrl"))
         handed_over = leases.hand_over(log, number, journal.token)

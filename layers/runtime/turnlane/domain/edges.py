@@ -10,6 +10,7 @@ from typing import NamedTuple, TypedDict
 
 from turnlane.domain.base import canonical
 from turnlane.domain.config import Agent, Edge
+from turnlane.domain.messages import Message
 from turnlane.domain.run.work import Work
 
 RESULTS = "{results}"
@@ -65,8 +66,16 @@ def chain(agent_id: str, agent: Agent) -> list[Edge]:
     ]
 
 
-def work_as_text(work: Work, keys: list[str], names: dict[str, str]) -> str:
-    """What stands for `RESULTS` in an edge's prompt. `names` are the agents', by id."""
+def wave_after(visits: Sequence[Visit]) -> int:
+    return visits[-1]["wave"] + 1 if visits else 1
+
+
+def prompt_for(arrival: Arrival, work: Work, said: list[str], names: dict[str, str]) -> Message:
+    """Its edge's prompt, in which `RESULTS` stands for the messages `said`. `names` are the agents', by id."""
+    return Message(role="user", content=arrival["prompt"].replace(RESULTS, _as_text(work, said, names)))
+
+
+def _as_text(work: Work, keys: list[str], names: dict[str, str]) -> str:
     lines = []
     for key in keys:
         if not (call := work.calls.get(key)):

@@ -9,8 +9,7 @@ from dataclasses import dataclass
 
 from turnlane.agent.execution import Execution, Waiting
 from turnlane.domain.config import SubagentTeam
-from turnlane.domain.edges import RESULTS, Arrival, Routes, Visit, work_as_text
-from turnlane.domain.messages import Message
+from turnlane.domain.edges import Arrival, Routes, Visit, prompt_for, wave_after
 from turnlane.domain.run.envelope import Selection
 from turnlane.domain.run.records import Said
 
@@ -38,15 +37,14 @@ class TeamWork:
         return next(visit["keys"] for visit in reversed(visits) if visit["agent"] == self.team.result_agent_id)
 
     async def _visit(self, arrival: Arrival, place: int, visits: list[Visit]) -> Visit:
-        execution, wave = self.execution, visits[-1]["wave"] + 1 if visits else 1
+        execution, wave = self.execution, wave_after(visits)
         thread, said = f"{self.scope}/{wave}-{arrival['agent']}", [key for visit in visits for key in visit["keys"]]
         given = [self.brief_key, *([] if arrival["exclude_results"] else said)]
         if arrival["prompt"]:
             given.append(key := f"{thread}/prompt")
             if key not in execution.state.work.said:
                 names = {name: execution.versions.select(name).name for name in self.team.agent_ids}
-                content = arrival["prompt"].replace(RESULTS, work_as_text(execution.state.work, said, names))
-                execution.journal.commit(Said(key=key, message=Message(role="user", content=content)))
+                execution.journal.commit(Said(key=key, message=prompt_for(arrival, execution.state.work, said, names)))
         seen = await self.run_member(execution.versions.select(arrival["agent"]), thread, given)
         return Visit(
             agent=arrival["agent"], wave=wave, place=place, keys=seen[len(given) :], handoffs={}, calls_client=False

@@ -141,8 +141,7 @@ class Prompts:
     def _with_parts(self, agent: LoadedAgent, recipe: Recipe, base: Prompt) -> Recipe:
         state = self._execution.state
         elsewhere = {name: run_id for name, run_id in self._bookmark.setups.items() if run_id != state.id}
-        request = TurnInput() if agent.scope else state.envelope.payload
-        return recipes.with_parts(recipe, self._execution, base, request, elsewhere)
+        return recipes.with_parts(recipe, self._execution, base, self._request(agent), elsewhere)
 
     # What there is to show
 
@@ -213,24 +212,21 @@ class Prompts:
 
     def _base_prompt(self, agent: LoadedAgent, tail: str, lines: list[Line], *, first: bool) -> Prompt:
         """The prompt without its messages."""
-        payload, parameters = self._execution.state.envelope.payload, agent.definition.model_parameters
-        tools = tool_search.offered(agent, (line.message for line in lines))
-        instructions = "\n\n".join(filter(None, [*agent.instructions, "" if agent.scope else payload.instructions]))
-        wanted = agent.response_format(payload)
-        if agent.scope:
-            return Prompt(
-                instructions, [], tail, tools, parameters, response_format=wanted, shared_length=agent.shared_length
-            )
+        request = self._request(agent)
         return Prompt(
-            instructions,
+            "\n\n".join(filter(None, [*agent.instructions, request.instructions])),
             [],
             tail,
-            tools=[*tools, *payload.client_tools],
-            parameters=overlaid(parameters, payload.parameters),
-            tool_choice=payload.tool_choice if first or payload.tool_choice == "none" else None,
-            response_format=wanted,
+            tools=[*tool_search.offered(agent, (line.message for line in lines)), *request.client_tools],
+            parameters=overlaid(agent.definition.model_parameters, request.parameters),
+            tool_choice=request.tool_choice if first or request.tool_choice == "none" else None,
+            response_format=agent.response_format(request),
             shared_length=agent.shared_length,
         )
+
+    def _request(self, agent: LoadedAgent) -> TurnInput:
+        """Nothing that the run's caller asked for applies to a subagent."""
+        return TurnInput() if agent.scope else self._execution.state.envelope.payload
 
     # Summaries
 

@@ -8,12 +8,16 @@ from turnlane.agent.context.sizes import shorten
 from turnlane.agent.execution import Execution, LoadedAgent
 from turnlane.domain.base import SECOND
 
-# The most of the window that memory and retrieval may each take.
-SHARE = 0.15
+_SHARE = 0.15
+
+
+def share_of(agent: LoadedAgent) -> int:
+    """The most of the window that the page, memory and retrieval may each take."""
+    return int(agent.facts.context_window * _SHARE)
 
 
 def tail_for(execution: Execution, agent: LoadedAgent, passages: str) -> str:
-    share = int(agent.facts.context_window * SHARE)
+    share = share_of(agent)
     parts = [
         _date(execution),
         execution.filled(agent, agent.definition.turn_instructions),

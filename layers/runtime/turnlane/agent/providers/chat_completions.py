@@ -1,6 +1,6 @@
 """Chat Completions, as OpenAI and the many servers that imitate it speak it.
 
-Responses shares its endpoint, its description of a function and its token counts.
+Responses shares its endpoint, its descriptions of a function and of a call, and its token counts.
 """
 
 import json
@@ -84,13 +84,12 @@ def _reply(call: Call, message: Message) -> Json:
     calls: list[Json] = []
     for part, native in reply_parts(message, call.origin):
         if isinstance(part, ToolCall):
-            function = {"name": safe_name(part.name), "arguments": json.dumps(arguments_of(part), ensure_ascii=False)}
             signature = native or (_UNSIGNED if not calls and call.traits.call_signatures else {})
             calls.append(
                 {
                     "id": safe_id(part.id, call.traits.call_id_length),
                     "type": "function",
-                    "function": function,
+                    "function": call_of(part),
                     **signature,
                 }
             )
@@ -200,6 +199,10 @@ def _add_detail(details: list[Json], piece: Json) -> None:
 
 def function_of(tool: ToolSpec) -> Json:
     return present(name=tool.name, description=tool.description, parameters=tool.parameters, strict=tool.strict)
+
+
+def call_of(call: ToolCall) -> Json:
+    return {"name": safe_name(call.name), "arguments": json.dumps(arguments_of(call), ensure_ascii=False)}
 
 
 def tokens_of(usage: Json | None, input_name: str, output_name: str) -> Tokens | None:

@@ -1,23 +1,14 @@
 """OpenAI's Responses API, used without its storage: reasoning comes back encrypted and is sent again."""
 
-import json
 from collections import Counter
 from collections.abc import Iterator
 from functools import partial
 
 from turnlane.agent.providers.call import Call, Draft
-from turnlane.agent.providers.chat_completions import OPENAI, function_of, tokens_of
+from turnlane.agent.providers.chat_completions import OPENAI, call_of, function_of, tokens_of
 from turnlane.agent.providers.contract import Completion
 from turnlane.agent.providers.failures import Reported
-from turnlane.agent.providers.history import (
-    arguments_of,
-    blocks_of,
-    history_of,
-    media_of,
-    reply_parts,
-    safe_id,
-    safe_name,
-)
+from turnlane.agent.providers.history import blocks_of, history_of, media_of, reply_parts, safe_id
 from turnlane.domain.base import Json, present
 from turnlane.domain.messages import Message, ToolCall
 
@@ -81,8 +72,7 @@ def _reply_item(part: str | ToolCall | None, native: Json) -> Json:
     if part is None:
         return native
     if isinstance(part, ToolCall):
-        function = {"name": safe_name(part.name), "arguments": json.dumps(arguments_of(part), ensure_ascii=False)}
-        return {"type": "function_call", "call_id": safe_id(part.id), **function, **native}
+        return {"type": "function_call", "call_id": safe_id(part.id), **call_of(part), **native}
     if "id" not in native:
         return {"role": "assistant", "content": part, **native}
     content = [{"type": "output_text", "text": part, "annotations": []}]
