@@ -63,9 +63,10 @@ def mcp_sign_in_and_out(play):
     play.until(lambda: play.state(turn).settled)
     # A retry whose first try was taken finds no connection.
     assert play.user.request("DELETE", f"{CONNECTIONS}/notes").status_code in (200, 404)
+    # Not at the end, when a frozen function may have asked for a sign-in, or begun one, once more.
+    assert play.user.get(CONNECTIONS)["connections"] == []
+    assert not SealedValue.keys_of(table, owner, "notes") and not list(SignInWait.of(table, owner, "notes"))
 
     @play.finally_
-    def the_tool_ran_as_the_user_and_no_token_is_left():
+    def the_tool_ran_as_the_user():
         assert tool_outputs(turn.messages()[-1]) == ["ann"]
-        assert play.user.get(CONNECTIONS)["connections"] == []
-        assert not SealedValue.keys_of(table, owner, "notes") and not list(SignInWait.of(table, owner, "notes"))
