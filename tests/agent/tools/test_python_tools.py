@@ -183,7 +183,6 @@ def test_argument_problems_say_what_to_change_and_stay_short():
     problem = argument_problem(spec, {"n": "x" * 10_000})
     assert "'order' is a required property" in problem
     assert "n: ... is not of type 'integer'" in problem
-    assert "JSON object" in argument_problem(spec, '{"cut')
 
 
 def test_a_remote_reference_is_not_fetched(server):

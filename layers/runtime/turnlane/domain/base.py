@@ -3,6 +3,7 @@
 import hashlib
 import json
 import secrets
+from collections.abc import Callable
 from datetime import UTC, datetime
 from typing import Any, ClassVar, Self
 
@@ -64,6 +65,19 @@ def canonical(value: Any) -> str:
 def digest(*parts: Any) -> str:
     """SHA-256, in hex, of the parts as a canonical JSON array."""
     return hashlib.sha256(canonical(parts).encode()).hexdigest()
+
+
+def map_strings(value: Any, change: Callable[[str], Any], *, keys: bool = False) -> Any:
+    """A copy of a JSON value with each string in it changed. With `keys`, those of its objects are changed too."""
+
+    def mapped(part: Any) -> Any:
+        if isinstance(part, dict):
+            return {mapped(key) if keys else key: mapped(item) for key, item in part.items()}
+        if isinstance(part, list):
+            return [mapped(item) for item in part]
+        return change(part) if isinstance(part, str) else part
+
+    return mapped(value)
 
 
 def random_id(prefix: str = "") -> str:

@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from difflib import get_close_matches
 from typing import Any
 
-from turnlane.domain.base import Json, canonical
+from turnlane.domain.base import Json, canonical, map_strings
 
 PLACEHOLDER = re.compile(r"\{\{\s*(\w+|(?:variables|claims)\.[^\s{}]+)\s*\}\}")
 FACT = re.compile(r"\{\{\s*((?:variables|claims)\.[^\s{}]+)\s*\}\}")
@@ -53,15 +53,12 @@ def fill_filter(template: Any, facts: Json) -> Any:
             raise KeyError(found[1])
         return value
 
-    if isinstance(template, dict):
-        return {key: fill_filter(value, facts) for key, value in template.items()}
-    if isinstance(template, list):
-        return [fill_filter(value, facts) for value in template]
-    if not isinstance(template, str):
-        return template
-    if whole := PLACEHOLDER.fullmatch(template):
-        return required(whole)
-    return PLACEHOLDER.sub(lambda found: as_text(required(found)), template)
+    def filled(text: str) -> Any:
+        if whole := PLACEHOLDER.fullmatch(text):
+            return required(whole)
+        return PLACEHOLDER.sub(lambda found: as_text(required(found)), text)
+
+    return map_strings(template, filled)
 
 
 def filter_problems(template: Json) -> Iterator[str]:

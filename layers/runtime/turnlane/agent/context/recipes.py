@@ -11,7 +11,7 @@ from typing import Any
 
 from turnlane.agent.execution import Execution
 from turnlane.agent.providers.contract import Prompt
-from turnlane.domain.base import Json, digest
+from turnlane.domain.base import Json, digest, map_strings
 from turnlane.domain.messages import ToolSpec
 from turnlane.domain.parameters import FOR_ANYONE, OUTPUT_LIMITS
 from turnlane.domain.run.envelope import TurnInput
@@ -60,7 +60,7 @@ def with_parts(
     tail = {"text": base.tail}
     setup_name, tail_name = _name(setup), base.tail and _name(tail)
     parts = {
-        name: _redacted(execution, part)
+        name: map_strings(part, execution.runtime.project.redact)
         for name, part in ((setup_name, setup), (tail_name, tail))
         if name and name not in elsewhere and not any(name in each.parts for each in _recipes_in(execution.state.work))
     }
@@ -102,11 +102,3 @@ def _masked(name: str, value: Any) -> Any:
     if isinstance(value, list):
         return [_masked(name, item) for item in value]
     return "[redacted]" if isinstance(value, str) and _NAMES_A_CREDENTIAL.search(name) else value
-
-
-def _redacted(execution: Execution, value: Any) -> Any:
-    if isinstance(value, dict):
-        return {name: _redacted(execution, item) for name, item in value.items()}
-    if isinstance(value, list):
-        return [_redacted(execution, item) for item in value]
-    return execution.runtime.project.redact(value) if isinstance(value, str) else value

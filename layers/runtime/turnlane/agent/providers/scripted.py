@@ -13,7 +13,7 @@ from typing import Any
 from turnlane.agent.outbound import in_thread
 from turnlane.agent.providers.call import Call
 from turnlane.agent.providers.contract import Completion, Prompt
-from turnlane.domain.base import Json
+from turnlane.domain.base import Json, map_strings
 from turnlane.domain.config import ScriptRule, ScriptStep
 from turnlane.domain.errors import ProviderError
 from turnlane.domain.messages import Tokens
@@ -89,14 +89,13 @@ def _from_rules(rules: list[ScriptRule], prompt: Prompt) -> ScriptStep:
         match = re.search(rule.match, question, re.IGNORECASE | re.DOTALL)
         if match and position < len(rule.steps) and offered >= {one.tool for one in rule.steps[position].calls}:
             values = {"input": question, "result": results[-1] if results else "", **match.groupdict("")}
-            return ScriptStep.model_validate(_filled(rule.steps[position].model_dump(), values))
+            return _filled(rule.steps[position], values)
     heard = f"The tool answered: {results[-1]}" if results else f"You said: {question}"
     return ScriptStep(say=f"This reply is scripted; no model was called. {heard[:500]}")
 
 
-def _filled(value: Any, values: dict[str, str]) -> Any:
-    if isinstance(value, str):
-        return _FIELD.sub(lambda field: values.get(field[1], field[0]), value)
-    if isinstance(value, dict):
-        return {key: _filled(item, values) for key, item in value.items()}
-    return [_filled(item, values) for item in value] if isinstance(value, list) else value
+def _filled(step: ScriptStep, values: dict[str, str]) -> ScriptStep:
+    def fill(text: str) -> str:
+        return _FIELD.sub(lambda field: values.get(field[1], field[0]), text)
+
+    return ScriptStep.model_validate(map_strings(step.model_dump(), fill))

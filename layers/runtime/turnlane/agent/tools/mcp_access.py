@@ -2,7 +2,7 @@
 
 import asyncio
 from base64 import b64decode, b64encode
-from typing import Any, TypeVar
+from typing import TypeVar
 
 import httpx2
 from mcp.client.oauth import AuthorizationRequiredError
@@ -10,7 +10,7 @@ from pydantic import BaseModel
 
 from turnlane.agent.tools.contract import SignInNeeded
 from turnlane.configuration.redaction import REDACTED
-from turnlane.domain.base import Json
+from turnlane.domain.base import Json, map_strings
 from turnlane.domain.errors import RunFailure
 from turnlane.domain.identity import Principal
 from turnlane.domain.messages import ToolResult
@@ -67,15 +67,9 @@ class Access:
             text = text.replace(token, REDACTED)
         return text
 
-    def _redacted(self, value: Any) -> Any:
-        match value:
-            case str():
-                return self.text_without_tokens(value)
-            case dict():
-                return {self._redacted(key): self._redacted(each) for key, each in value.items()}
-            case list():
-                return [self._redacted(each) for each in value]
-        return value
+    def _redacted(self, document: Json) -> Json:
+        redacted: Json = map_strings(document, self.text_without_tokens, keys=True)
+        return redacted
 
     def _redacted_file(self, attachment: Json) -> Json:
         if "data" not in attachment:

@@ -14,7 +14,7 @@ from turnlane.agent.outbound import storable
 from turnlane.agent.tools.contract import MAX_RESULT_BYTES, PENDING, Artifact, Pending, PutOff, Tool, ToolContext
 from turnlane.agent.tools.loops import calls_loop, on_loop, time_limit
 from turnlane.configuration import Project
-from turnlane.domain.base import Json
+from turnlane.domain.base import Json, map_strings
 from turnlane.domain.citations import Source, sources_in
 from turnlane.domain.documents import BrokenSchema, describe_problems, schema_problems, unstorable
 from turnlane.domain.messages import ToolResult, ToolSpec
@@ -74,17 +74,15 @@ def checked(project: Project, given: ToolResult) -> ToolResult:
         return unknown(project.redact(f"The tool's result was malformed ({error})"))
     if result.status != "ok" and _size(result) <= MAX_RESULT_BYTES:
         attachments = [
-            _redacted(project, _metadata(each)) | ({"data": each["data"]} if "data" in each else {})
+            map_strings(_metadata(each), project.redact, keys=True) | ({"data": each["data"]} if "data" in each else {})
             for each in result.attachments
         ]
         result = result.but(output=project.redact(result.output), attachments=attachments)
     return result if _size(result) <= MAX_RESULT_BYTES else too_large(failed=result.status == "error")
 
 
-def argument_problem(spec: ToolSpec, args: Json | str) -> str | None:
+def argument_problem(spec: ToolSpec, args: Json) -> str | None:
     """What the model has to change, or None. A `$ref` is resolved only inside the schema; nothing is fetched."""
-    if not isinstance(args, dict):
-        return f"The arguments of {spec.name} were not a complete JSON object. Call it again with one."
     try:
         problems = schema_problems(spec.parameters, args, "arguments")
     except BrokenSchema as error:
@@ -176,14 +174,6 @@ def _attachment(given: Json) -> Json:
 
 def _metadata(attachment: Json) -> Json:
     return {name: value for name, value in attachment.items() if name != "data"}
-
-
-def _redacted(project: Project, value: Any) -> Any:
-    if isinstance(value, dict):
-        return {project.redact(name): _redacted(project, item) for name, item in value.items()}
-    if isinstance(value, list):
-        return [_redacted(project, item) for item in value]
-    return project.redact(value) if isinstance(value, str) else value
 
 
 def _size(result: ToolResult) -> int:
