@@ -14,10 +14,11 @@ from botocore.exceptions import BotoCoreError, ClientError
 from turnlane.agent.intake import Intake
 from turnlane.domain.base import random_id
 from turnlane.domain.errors import Unstorable
+from turnlane.domain.messages import ToolResult
 from turnlane.domain.run import pace
 from turnlane.domain.run.records import ArgumentsDelta, Delta, Ended, Failure, Fenced, Received, Record
 from turnlane.domain.run.state import RunState
-from turnlane.domain.run.work import ModelCall
+from turnlane.domain.run.work import ModelCall, ToolStep
 from turnlane.runs.leases import is_duplicate
 from turnlane.runs.log import RunLog
 from turnlane.store.kinds.runs import Decision
@@ -111,6 +112,15 @@ class Journal:
         """Like `decide`, but it writes nothing, not even what is staged, unless there is something to decide."""
         if decide(self.state):
             self.decide(decide)
+
+    def conclude(self, step: ToolStep, decide: Callable[[RunState], Decision]) -> ToolResult:
+        """The call's result. Unless it has one already, `decide` gives its `ToolFinished` and all else that it changes.
+
+        Those are one fenced write, so no crash can repeat or separate them.
+        """
+        self.decide(lambda state: [] if step.result else decide(state))
+        assert step.result
+        return step.result
 
     def stage(self, *records: Record) -> None:
         with self._lock:

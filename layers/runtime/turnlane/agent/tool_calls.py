@@ -69,8 +69,7 @@ async def call_tool(execution: Execution, agent: LoadedAgent, step: ToolStep) ->
     if step.result:
         return step.result
     result, files = _store_artifacts(execution, step.key, await _outcome(execution, agent, step))
-    execution.journal.decide(lambda state: [] if step.result else [ToolFinished(key=step.key, result=result), *files])
-    return step.result or result
+    return execution.journal.conclude(step, lambda state: [ToolFinished(key=step.key, result=result), *files])
 
 
 async def _outcome(execution: Execution, agent: LoadedAgent, step: ToolStep) -> ToolResult:

@@ -61,8 +61,6 @@ def launch(
     assignment = replace(assignment, budget_id=shared.pop("", None), member_budget_id=next(iter(shared.values()), None))
 
     def decide(state: RunState) -> Decision:
-        if step.result:
-            return []
         try:
             task, changes = tasks.launch(execution.runtime, state, assignment)
         except (Conflict, Limited, NotFound) as refused:
@@ -71,9 +69,7 @@ def launch(
         started, finished = ToolStarted(key=step.key, edited=edited), ToolFinished(key=step.key, result=handle)
         return [started, finished, *(item for cap in caps for item in reservations.share(state, cap)), *changes]
 
-    execution.journal.decide(decide)
-    assert step.result
-    return step.result
+    return execution.journal.conclude(step, decide)
 
 
 def refusal(step: ToolStep, message: str) -> ToolResult:

@@ -59,19 +59,14 @@ def _done(output: str, **memory: str) -> ToolResult:
 def _change(
     execution: Execution, step: ToolStep, change: Callable[[Memories], Memories], done: ToolResult
 ) -> ToolResult:
-    """The change and the call's result are one fenced write, so it is made once, and never by a replaced worker."""
-
     def decide(state: RunState) -> Decision:
-        if step.result:
-            return []
         memories = Memories.of(execution.runtime.table, execution.principal.owner)
         return [ToolFinished(key=step.key, result=done), change(memories)]
 
     try:
-        execution.journal.decide(decide)
+        return execution.journal.conclude(step, decide)
     except (Invalid, NotFound, TooLarge) as refusal:
         return ToolResult(status="error", output=refusal.message)
-    return done
 
 
 def _is_temporary(execution: Execution) -> bool:

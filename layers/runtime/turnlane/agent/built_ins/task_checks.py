@@ -40,19 +40,14 @@ Answer = tuple[Json, list[Change]]
 
 def add_tools(execution: Execution, agent: LoadedAgent) -> None:
     async def invoke(args: Json, step: ToolStep) -> ToolResult:
-        """A claim or a command is stored in the same write as the call's result, so it happens once, and fenced."""
         check = TaskCheck(execution, step, args)
 
         def decide(state: RunState) -> Decision:
-            if step.result:
-                return []
             reply, changes = check.answer()
             result = ToolResult(output=canonical(reply), status="error" if reply.get("status") in FAILURES else "ok")
             return [ToolFinished(key=step.key, result=result), *changes]
 
-        execution.journal.decide(decide)
-        assert step.result
-        return step.result
+        return execution.journal.conclude(step, decide)
 
     agent.add(BuiltIn(SPEC, invoke))
 

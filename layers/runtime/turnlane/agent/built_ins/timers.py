@@ -81,17 +81,11 @@ def _due_at(args: Json, now: int) -> int:
 
 
 def _once(execution: Execution, step: ToolStep, change: Callable[[RunState], tuple[str, list[Change]]]) -> ToolResult:
-    """The change and the call's result are one fenced write, so no crash can repeat or separate them."""
-
     def decide(state: RunState) -> Decision:
-        if step.result:
-            return []
         output, changes = change(state)
         return [ToolStarted(key=step.key), ToolFinished(key=step.key, result=ToolResult(output=output)), *changes]
 
     try:
-        execution.journal.decide(decide)
+        return execution.journal.conclude(step, decide)
     except (Conflict, Invalid) as refusal:
         return ToolResult(status="error", output=refusal.message)
-    assert step.result
-    return step.result
