@@ -1,4 +1,4 @@
-"""When a schedule ticks, and in which time zone."""
+"""When a schedule ticks."""
 
 from datetime import UTC, datetime
 from itertools import islice, pairwise
@@ -70,11 +70,3 @@ class Cadence(Model):
             expression=self.expression,
         )
         return compact(view)
-
-
-def zone(name: str | None) -> str | None:
-    """The name, if it is a time zone's."""
-    try:
-        return name and ZoneInfo(name).key
-    except (KeyError, ValueError, OSError):
-        raise Invalid("INVALID_TIMEZONE", "`timezone` must be an IANA name, such as Europe/Paris.") from None

@@ -261,8 +261,8 @@ def _tool_problems(tool: Tool) -> Iterator[str]:
 
 
 def _endpoint_problems(key: str, url: str | None, headers: dict[str, str]) -> Iterator[str]:
-    if url and not url.startswith(SECRET_PREFIXES) and not _is_url(url):
-        yield f"{key}: is not a web address. Write it in full, as in https://example.com/path."
+    if url and not url.startswith(SECRET_PREFIXES):
+        yield from _url_problems(key, url)
     yield from (f"{key}: {problem}" for problem in unfilled(url or "", is_filled=False))
     for name, value in headers.items():
         yield from (f"headers.{name}: {problem}" for problem in unfilled(value, is_filled=key == "url"))
@@ -275,9 +275,8 @@ def _oauth_problems(server: McpServer) -> Iterator[str]:
         return
     if "authorization" in map(str.lower, server.headers):
         yield "headers: have an `Authorization`, which `oauth` would replace. Remove one of them."
-    for key, url in (("issuer", oauth.issuer), ("page_url", oauth.page_url)):
-        if url is not None and not _is_url(url):
-            yield f"oauth.{key}: is not a web address. Write it in full, as in https://example.com/path."
+    yield from _url_problems("oauth.issuer", oauth.issuer)
+    yield from _url_problems("oauth.page_url", oauth.page_url)
     if oauth.client_secret and oauth.private_key:
         yield "oauth: has both `client_secret` and `private_key`. Keep one."
     if oauth.signing_algorithm and not oauth.private_key:
@@ -288,6 +287,11 @@ def _oauth_problems(server: McpServer) -> Iterator[str]:
         yield "oauth: the `client_credentials` grant needs a `client_id`, and a `client_secret` or a `private_key`."
     if oauth.grant == "client_credentials" and oauth.page_url:
         yield "oauth.page_url: is only for the `authorization_code` grant, where users sign in."
+
+
+def _url_problems(key: str, url: str | None) -> Iterator[str]:
+    if url is not None and not _is_url(url):
+        yield f"{key}: is not a web address. Write it in full, as in https://example.com/path."
 
 
 def _is_url(text: str) -> bool:

@@ -57,6 +57,11 @@ def validating(place: str = "", code: str = "INVALID_REQUEST") -> Iterator[None]
         raise Invalid(code, f"In {place}: {problems}" if place else problems) from None
 
 
+def equal(one: Any, other: Any) -> bool:
+    """To Python, True is 1. To JSON it is not, though 1.0 is."""
+    return isinstance(one, bool) == isinstance(other, bool) and bool(one == other)
+
+
 def describe_problems(errors: list[Any]) -> str:
     """Pydantic's errors as one line that names each field and repeats no value."""
     places = (".".join(str(part) for part in error["loc"] if part != "body") or "body" for error in errors)

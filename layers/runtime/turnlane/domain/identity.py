@@ -16,6 +16,11 @@ def claims_problem(claims: Json) -> str | None:
     return f"{size:,} bytes, and the limit is {MAX_CLAIMS_BYTES:,}" if size > MAX_CLAIMS_BYTES else None
 
 
+def tenant_hash(tenant_id: str) -> str:
+    """The tenant as it appears in keys."""
+    return digest(tenant_id)[:16]
+
+
 class Principal(Model):
     """All that a run knows of its caller. It holds no credential.
 
@@ -47,8 +52,7 @@ class Principal(Model):
 
     @property
     def tenant(self) -> str:
-        """The tenant as it appears in keys."""
-        return digest(self.tenant_id)[:16]
+        return tenant_hash(self.tenant_id)
 
     @property
     def administers_all(self) -> bool:

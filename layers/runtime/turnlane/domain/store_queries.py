@@ -7,6 +7,7 @@ import struct
 from collections.abc import Callable, Sequence
 from typing import Any
 
+from turnlane.domain.documents import equal
 from turnlane.domain.errors import Invalid
 
 ANY_LABEL = "*"
@@ -32,7 +33,7 @@ def check_filter(wanted: Any) -> None:
 def fits(value: Any, wanted: Any) -> bool:
     """A mapping is met by one that has at least its fields, and anything else only by its equal."""
     if not isinstance(wanted, dict):
-        return _equal(value, wanted)
+        return equal(value, wanted)
     return all(
         _compare(name, value, inner) if name in _OPERATORS else isinstance(value, dict) and fits(value.get(name), inner)
         for name, inner in wanted.items()
@@ -42,13 +43,9 @@ def fits(value: Any, wanted: Any) -> bool:
 def _compare(name: str, value: Any, bound: Any) -> bool:
     """Numbers are ordered among numbers, and text, such as ISO times, among text."""
     if name not in _ORDERS:
-        return _equal(value, bound) == (name == "$eq")
+        return equal(value, bound) == (name == "$eq")
     kinds = {type(value), type(bound)}
     return (kinds <= {int, float} or kinds == {str}) and _ORDERS[name](value, bound)
-
-
-def _equal(one: Any, other: Any) -> bool:
-    return isinstance(one, bool) == isinstance(other, bool) and bool(one == other)
 
 
 def starts_with(namespace: Sequence[str], pattern: Sequence[str]) -> bool:

@@ -1,12 +1,14 @@
-"""Times in requests. Each is epoch milliseconds, or ISO 8601 with a zone."""
+"""Times and time zones in requests. A time is epoch milliseconds, or ISO 8601 with a zone."""
 
 from datetime import UTC, datetime, timedelta
 from typing import Annotated, Any
+from zoneinfo import ZoneInfo
 
 from pydantic import AfterValidator, BeforeValidator, Field
 from pydantic_core import PydanticCustomError
 
 from turnlane.domain.base import DAY
+from turnlane.domain.errors import Invalid
 
 LONGEST_DELAY = 366 * DAY
 EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
@@ -47,3 +49,11 @@ def _from_digits(value: Any) -> Any:
 
 QueryMoment = Annotated[Moment, BeforeValidator(_from_digits)]
 """For a query, in which a number is text too."""
+
+
+def zone(name: str | None) -> str | None:
+    """The name, if it is a time zone's."""
+    try:
+        return name and ZoneInfo(name).key
+    except (KeyError, ValueError, OSError):
+        raise Invalid("INVALID_TIMEZONE", "`timezone` must be an IANA name, such as Europe/Paris.") from None

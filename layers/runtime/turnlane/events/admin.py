@@ -115,10 +115,9 @@ def _released(
     thread = thread.but(blocked=None)
     if retry and deliveries:
         leader, *members = (requeued(runtime, delivery) for delivery in deliveries)
-        batch = Batch(members=[member.id for member in members], size=sum(each.size for each in deliveries))
         thread = thread.but(head=thread.head - 1)
         place = Place(lane_pk=thread.pk, position=thread.head, kind="delivery", id=leader.id)
-        changes: list[Change] = [leader.but(batch=batch if members else None), *members, place]
+        changes: list[Change] = [leader.but(batch=Batch.of(deliveries) if members else None), *members, place]
     else:
         changes = closed_unless_dead(runtime, deliveries)
     return [*changes, actor.but(hold=None), *woken(runtime, thread)]

@@ -7,7 +7,7 @@ from turnlane.domain.errors import Conflict, Forbidden, Invalid, Limited, NotFou
 from turnlane.lanes.suspension import park_cron
 from turnlane.runs import legs, turns
 from turnlane.schemas.events import DisabledReason
-from turnlane.store.kinds.schedules import Cron, LastRun, Schedule
+from turnlane.store.kinds.schedules import Cron, Schedule
 from turnlane.store.rows import Change
 from turnlane.wiring import Runtime
 
@@ -20,7 +20,7 @@ def tick(runtime: Runtime, schedule: Schedule, cron: Cron) -> None:
     now = runtime.clock.now()
     if cron.end_at is not None and cron.end_at < schedule.next_run_at:
         return runtime.commit(schedule.but(enabled=False))
-    moved_on = schedule.but(next_run_at=schedule.cadence.next_tick(now, schedule.timezone))
+    moved_on = schedule.moved_on(now)
     try:
         send(runtime, moved_on, cron, str(schedule.next_run_at))
     except Suspended as suspended:
@@ -28,10 +28,9 @@ def tick(runtime: Runtime, schedule: Schedule, cron: Cron) -> None:
     except (NotFound, Forbidden) as refusal:
         reason: DisabledReason | None = "permission_revoked" if isinstance(refusal, Forbidden) else None
         reason = "agent_deleted" if refusal.code == "model_not_found" else reason
-        last = LastRun(status="error", fired_at=now, error=refusal.code)
-        runtime.commit(moved_on.but(enabled=False, disabled_reason=reason, last_run=last))
+        runtime.commit(moved_on.refused(now, refusal.code).but(enabled=False, disabled_reason=reason))
     except (Conflict, Invalid, Limited) as refusal:
-        runtime.commit(moved_on.but(last_run=LastRun(status="error", fired_at=now, error=refusal.code)))
+        runtime.commit(moved_on.refused(now, refusal.code))
     return None
 
 
@@ -41,8 +40,7 @@ def send(runtime: Runtime, schedule: Schedule, cron: Cron, occasion: str) -> str
     require(runtime, caller, "create_schedules")
     identity = turns.Identity(turns.run_id_for("run_", caller.principal, key), key, digest(key))
     conversation_id = cron.turn.conversation_id or turns.conversation_id_for(caller.principal, key)
-    last = LastRun(status="started", fired_at=runtime.clock.now(), conversation_id=conversation_id)
-    fired = schedule.but(last_run=last, run_count=schedule.run_count + 1)
+    fired = schedule.fired(runtime.clock.now(), conversation_id)
     legs.start(runtime, caller, identity, cron.turn, alongside=lambda: [_unchanged(runtime, fired)])
     return conversation_id
 

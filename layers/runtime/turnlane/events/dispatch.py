@@ -59,9 +59,7 @@ def _pending(batch: list[Delivery]) -> list[Delivery]:
     left = [each for each in batch if each.status == "pending"]
     if not left or left[0] is batch[0]:
         return left
-    leader, *members = left
-    rest = Batch(members=[each.id for each in members], size=sum(each.size for each in left))
-    return [leader.but(batch=rest), *members]
+    return [left[0].but(batch=Batch.of(left)), *left[1:]]
 
 
 def _attempt(runtime: Runtime, lane: Lane, batch: list[Delivery]) -> list[Change]:

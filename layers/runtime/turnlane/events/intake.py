@@ -9,7 +9,7 @@ from typing import Any
 from pydantic import ValidationError
 
 from turnlane.access.callers import note_use_of
-from turnlane.domain.base import Json, digest
+from turnlane.domain.base import Json
 from turnlane.domain.documents import describe_problems, parse_document
 from turnlane.domain.errors import Invalid, NotFound, TurnlaneError, Unauthenticated
 from turnlane.domain.events import EventRequest, Sender, checked_key, invalid_event
@@ -27,7 +27,7 @@ from turnlane.wiring import Runtime
 
 MAX_LABEL = 256
 # With the queue's 1,000 receives, a message outlasts two days of failures.
-LONGEST_DELAY = 180
+LONGEST_RETRY_SECONDS = 180
 
 
 def consume(runtime: Runtime, event: Json, context: Any) -> Any:
@@ -36,7 +36,7 @@ def consume(runtime: Runtime, event: Json, context: Any) -> Any:
         event,
         context,
         lambda record: take(runtime, record.message_id, record.attributes.sender_id, record.body),
-        longest_delay=LONGEST_DELAY,
+        longest_delay=LONGEST_RETRY_SECONDS,
     )
 
 
@@ -107,7 +107,7 @@ def _refusal(
         document = _document(runtime, body)
     event = document.get("event")
     return Refusal(
-        id=f"message_{digest(message_id)}",
+        id=Refusal.id_for(message_id),
         sender_id=sender_id,
         principal=sender.principal if sender else None,
         idempotency_key=_label(document.get("idempotencyKey")),

@@ -17,10 +17,11 @@ from turnlane.access.once import Once
 from turnlane.access.tenants import require_active
 from turnlane.conversations.files import attachable
 from turnlane.domain.base import Incoming, Json, digest
-from turnlane.domain.cadence import Cadence, zone
+from turnlane.domain.cadence import Cadence
 from turnlane.domain.errors import Conflict, Forbidden, Gone, Invalid, NotFound
 from turnlane.domain.events import ActorId, Event, EventRequest, Name, RunOptions, Sender, Source, Target
 from turnlane.domain.identity import Principal
+from turnlane.domain.times import zone
 from turnlane.events import crons
 from turnlane.events.enqueue import accept
 from turnlane.runs import control
@@ -91,11 +92,8 @@ def create(
     cron: Cron | None = None,
 ) -> Schedule:
     """A repeat of `request_id` returns the schedule that it made. `check` can refuse a request that is no repeat."""
-    owner, now, fingerprint = (
-        caller.principal.owner,
-        runtime.clock.now(),
-        digest(request.wire(), *([cron.wire()] if cron else [])),
-    )
+    owner, now = caller.principal.owner, runtime.clock.now()
+    fingerprint = digest(request.wire(), *([cron.wire()] if cron else []))
     schedule_id = f"sched_{uuid.UUID(digest(owner, request_id)[:32], version=4)}"
     tally = Tally.begin(runtime.table, owner, "schedules")
     try:
@@ -206,7 +204,7 @@ def tick(runtime: Runtime, schedule: Schedule) -> None:
     if schedule.cron:
         return crons.tick(runtime, schedule, schedule.cron)
     now = runtime.clock.now()
-    moved_on = schedule.but(next_run_at=schedule.cadence.next_tick(now, schedule.timezone))
+    moved_on = schedule.moved_on(now)
     if schedule.in_flight:
         return runtime.commit(moved_on.but(last_run=LastRun(status="skipped_overlap", fired_at=now)))
     try:
@@ -215,7 +213,7 @@ def tick(runtime: Runtime, schedule: Schedule) -> None:
         reason: DisabledReason = "agent_deleted" if isinstance(refusal, NotFound) else "permission_revoked"
         fired, changes = moved_on.but(enabled=False, disabled_reason=reason), []
     except Invalid as refusal:  # The agent's variables have changed since the schedule was saved.
-        fired, changes = moved_on.but(last_run=LastRun(status="error", fired_at=now, error=refusal.code)), []
+        fired, changes = moved_on.refused(now, refusal.code), []
     return runtime.commit(fired, *changes)
 
 
@@ -238,12 +236,8 @@ def _firing(runtime: Runtime, schedule: Schedule, occasion: str) -> tuple[Schedu
     )
     accepted = accept(runtime, sender, f"{schedule.id}:{occasion}", request, options)
     conversation_id = next((each.id for each in accepted.changes if isinstance(each, Conversation)), fresh)
-    fired = schedule.but(
-        in_flight=InFlight(delivery_id=accepted.delivery.id, conversation_id=conversation_id, fired_at=now),
-        last_run=LastRun(status="started", fired_at=now, conversation_id=conversation_id),
-        run_count=schedule.run_count + 1,
-    )
-    return fired, accepted.changes
+    flight = InFlight(delivery_id=accepted.delivery.id, conversation_id=conversation_id, fired_at=now)
+    return schedule.fired(now, conversation_id).but(in_flight=flight), accepted.changes
 
 
 def _check_target(target: str | None, schedule: Schedule) -> None:
@@ -260,6 +254,5 @@ def _checked(runtime: Runtime, schedule: Schedule) -> Schedule:
     attachable(runtime, schedule.principal, schedule.file_ids)
     if schedule.cadence.shortest_gap_minutes() < (least := runtime.config.limits.schedule_interval_minutes):
         raise Invalid("SCHEDULE_TOO_FREQUENT", f"A schedule's ticks must be at least {least} minutes apart.")
-    next_run_at = schedule.cadence.next_tick(runtime.clock.now(), schedule.timezone)
     requires = [*(name for name in schedule.requires if name != TIMED), *([TIMED] if schedule.actor_id else [])]
-    return schedule.but(next_run_at=next_run_at, actor_id=schedule.actor_id or None, requires=requires)
+    return schedule.moved_on(runtime.clock.now()).but(actor_id=schedule.actor_id or None, requires=requires)

@@ -7,13 +7,13 @@ from typing import Any
 
 from aws_lambda_powertools.utilities.data_classes.sqs_event import SQSRecord
 
-from turnlane.domain.base import Json, digest
+from turnlane.domain.base import Json
 from turnlane.domain.config import Config, EventMapping
 from turnlane.domain.errors import Conflict, TurnlaneError, Unavailable
 from turnlane.domain.events import QUEUE
 from turnlane.events.deliveries import delivery_error
 from turnlane.events.enqueue import enqueue
-from turnlane.events.intake import LONGEST_DELAY, refuse
+from turnlane.events.intake import LONGEST_RETRY_SECONDS, refuse
 from turnlane.events.mapping import Message, event_request, sender_of
 from turnlane.events.unwrapping import messages_in
 from turnlane.queues import consume_batch
@@ -23,7 +23,9 @@ from turnlane.wiring import Runtime
 
 
 def consume(runtime: Runtime, event: Json, context: Any) -> Any:
-    return consume_batch(runtime, event, context, lambda record: _take(runtime, record), longest_delay=LONGEST_DELAY)
+    return consume_batch(
+        runtime, event, context, lambda record: _take(runtime, record), longest_delay=LONGEST_RETRY_SECONDS
+    )
 
 
 def messages_for(config: Config, mapping: EventMapping, message_id: str, body: str) -> list[Message]:
@@ -52,7 +54,7 @@ def _take(runtime: Runtime, record: SQSRecord) -> None:
         if error.retryable:
             raise
         letter = Refusal(
-            id=f"message_{digest(record.message_id)}",
+            id=Refusal.id_for(record.message_id),
             sender_id=record.attributes.sender_id,
             source=name,
             message_id=record.message_id,

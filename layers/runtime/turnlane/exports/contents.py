@@ -175,8 +175,7 @@ class Contents:
 
     def queued_turn(self, queued: QueuedTurn) -> Files:
         if queued.status != "admitted":
-            sent = RunLog.open(self._runtime, queued.run_id).state.envelope.payload.transcript()
-            texts = [message.text for message in sent if message.role == "user"]
+            texts = RunLog.open(self._runtime, queued.run_id).state.envelope.payload.user_texts()
             document = {"status": queued.status, "texts": texts, "createdAt": iso(queued.created_at)}
             yield _json(f"{self._folder(queued.pk)}/queued/{unique_name(queued.run_id)}", document)
 

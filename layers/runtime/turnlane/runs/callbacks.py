@@ -3,10 +3,10 @@
 from turnlane.domain.base import digest
 from turnlane.domain.errors import Conflict, NotFound
 from turnlane.domain.run.callbacks import Report
-from turnlane.domain.run.records import CallbackTaken, Resumed, ToolFinished
+from turnlane.domain.run.records import CallbackTaken, ToolFinished
 from turnlane.domain.run.state import RunState
 from turnlane.domain.run.work import ToolStep
-from turnlane.runs.control import unpaused
+from turnlane.runs.control import going_on
 from turnlane.runs.log import RunLog
 from turnlane.store.kinds.runs import Decision
 from turnlane.store.rows import Erased
@@ -52,7 +52,7 @@ def _resuming(log: RunLog, step: ToolStep) -> Decision:
     others = (steps[key] for key in pause.request.subjects.values() if key != step.key)
     if any(other.author is step.author and other.result is None for other in others):
         return []
-    return [Resumed(action_id=pause.request.action_id, verdicts={}, by_system=True), *unpaused(log)]
+    return going_on(log, pause.request.action_id)
 
 
 def _no_such_callback() -> NotFound:

@@ -6,7 +6,7 @@ from collections.abc import Callable
 from turnlane.access.audit import audited
 from turnlane.domain.errors import Conflict
 from turnlane.domain.identity import Principal
-from turnlane.domain.run.records import Carried, Ended, Record
+from turnlane.domain.run.records import Carried, Ended, Record, Resumed
 from turnlane.domain.run.state import RunState
 from turnlane.runs.admission import next_execution
 from turnlane.runs.log import RunLog
@@ -74,6 +74,11 @@ def ending(log: RunLog, ended: Ended) -> list[Record | Change]:
         *([DeadTurn.of(receipt)] if dead else []),
         *next_execution(runtime, log.run),
     ]
+
+
+def going_on(log: RunLog, action_id: str) -> list[Record | Change]:
+    """End a pause that nobody had to answer, because what it waited for has happened."""
+    return [Resumed(action_id=action_id, verdicts={}, by_system=True), *unpaused(log)]
 
 
 def unpaused(log: RunLog) -> list[Change]:

@@ -84,7 +84,6 @@ def _approval(runtime: Runtime, decider: Decider, action: Action) -> Approval | 
 
 def _request(state: RunState) -> ApprovalRequest:
     """Only the message that started the run. An approver is not shown the rest of the conversation."""
-    plan, sent = state.plan, state.envelope.payload.transcript()
-    text = next((message.text for message in reversed(sent) if message.role == "user"), "")
+    plan, text = state.plan, state.envelope.payload.last_user_text()
     actor_id = plan.binding.actor_id if plan.binding else None
     return compact(ApprovalRequest(text=excerpt(text, REQUEST_CHARACTERS), origin=plan.origin, actorId=actor_id))

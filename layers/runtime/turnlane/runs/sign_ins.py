@@ -6,9 +6,9 @@ from turnlane.access.account_fence import require_open
 from turnlane.domain.base import Json
 from turnlane.domain.errors import NotFound
 from turnlane.domain.identity import Principal
-from turnlane.domain.run.records import Paused, Resumed
+from turnlane.domain.run.records import Paused
 from turnlane.domain.run.state import RunState
-from turnlane.runs.control import unpaused
+from turnlane.runs.control import going_on
 from turnlane.runs.log import RunLog
 from turnlane.store.kinds.connections import McpConnection, SignInWait
 from turnlane.store.kinds.runs import Decision
@@ -57,6 +57,6 @@ def _resume(log: RunLog, action_id: str) -> None:
     def decide(state: RunState) -> Decision:
         if state.pause is None or state.pause.request.action_id != action_id:
             return []
-        return [Resumed(action_id=action_id, verdicts={}, by_system=True), *unpaused(log)]
+        return going_on(log, action_id)
 
     log.append(decide)

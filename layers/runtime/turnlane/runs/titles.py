@@ -79,7 +79,7 @@ def _start(runtime: Runtime, state: RunState) -> None:
     principal, plan = state.envelope.principal, state.plan
     conversation = get_conversation(runtime, principal, plan.conversation_id)
     run_id, selection = f"title_{digest(conversation.pk)[:32]}", _title_agent(runtime, state.accepted.selection)
-    text = "\n\n".join(message.text for message in state.envelope.payload.transcript() if message.role == "user")
+    text = "\n\n".join(state.envelope.payload.user_texts())
     wanted = conversation.listing() and not conversation.title and text.strip() and selection.model
     if not wanted or find_conversation(runtime, principal, run_id):
         return

@@ -89,7 +89,7 @@ def _effect(log: RunLog, command: Command) -> list[Record | Change]:
         if all(steer.queued.id != steer_id for steer in steering.waiting):
             raise Refused("control_not_found", "No message with that control id is waiting.")
         return [SteerCancelled(id=steer_id)]
-    if len(steering.waiting) >= MAX_WAITING or len(steering.steers) >= MAX_PER_RUN:
+    if len(steering.waiting) >= MAX_WAITING or steering.count >= MAX_PER_RUN:
         message = (
             f"The task's control queue is full: {MAX_WAITING} messages can wait, and it takes {MAX_PER_RUN} in all."
         )

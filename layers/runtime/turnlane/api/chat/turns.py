@@ -11,10 +11,10 @@ from turnlane.api.http.dependencies import Authenticated, Body, Id, IdempotencyK
 from turnlane.api.http.routing import Router
 from turnlane.conversations.continuing import Edit
 from turnlane.domain.base import Json, digest, present
-from turnlane.domain.cadence import zone
 from turnlane.domain.errors import Invalid
 from turnlane.domain.fingerprints import fingerprint
 from turnlane.domain.run.envelope import TurnInput
+from turnlane.domain.times import zone
 from turnlane.runs import control, lookup, turns
 from turnlane.runs.log import RunLog
 from turnlane.schemas import compact

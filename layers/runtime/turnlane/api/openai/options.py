@@ -12,7 +12,6 @@ from turnlane.access.callers import Caller
 from turnlane.api.openai.content import Fields, invalid
 from turnlane.conversations.files import attachable
 from turnlane.domain.base import MINUTE, Json, digest, present, random_id
-from turnlane.domain.cadence import zone
 from turnlane.domain.config import Agent, Name
 from turnlane.domain.documents import schema_fault
 from turnlane.domain.errors import Forbidden, Invalid
@@ -20,6 +19,7 @@ from turnlane.domain.fingerprints import MARK, fingerprint
 from turnlane.domain.messages import ToolSpec
 from turnlane.domain.run.envelope import Envelope, TurnInput
 from turnlane.domain.spelling import refuse_unknown_fields
+from turnlane.domain.times import zone
 from turnlane.runs.admission import RunRequest
 from turnlane.runs.turns import Identity, Submission, run_id_for
 from turnlane.store.kinds.runs import Erasure

@@ -57,6 +57,12 @@ class TurnInput(Model):
     def transcript(self) -> list[Message]:
         return self.messages or [user_message(self.text, self.quotes, self.file_ids)]
 
+    def user_texts(self) -> list[str]:
+        return [message.text for message in self.transcript() if message.role == "user"]
+
+    def last_user_text(self) -> str:
+        return next(reversed(self.user_texts()), "")
+
 
 def user_message(text: str, quotes: list[str], file_ids: list[str]) -> Message:
     quoted = ["> " + quote.replace("\n", "\n> ") for quote in quotes]

@@ -9,6 +9,7 @@ from pydantic_core import from_json
 
 from turnlane.domain.base import Model
 from turnlane.domain.config import MCP_INFIX
+from turnlane.domain.documents import equal
 from turnlane.domain.messages import ToolCall
 from turnlane.domain.run.envelope import ExpectedAction
 from turnlane.domain.run.work import ToolStep
@@ -60,5 +61,4 @@ def _contains(actual: Any, wanted: Any) -> bool:
         return isinstance(actual, dict) and all(key in actual and _contains(actual[key], wanted[key]) for key in wanted)
     if isinstance(wanted, list):
         return isinstance(actual, list) and len(actual) == len(wanted) and all(map(_contains, actual, wanted))
-    # To Python, True is 1. To JSON it is not, though 1.0 is.
-    return isinstance(actual, bool) == isinstance(wanted, bool) and bool(actual == wanted)
+    return equal(actual, wanted)

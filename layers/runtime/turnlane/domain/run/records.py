@@ -399,12 +399,11 @@ class Resumed(Record, tag="Resumed"):
     role: str | None = None
     by_token: bool = False
     by_system: bool = False
+    graph: GraphRequest | None = None
 
     @property
     def expired(self) -> bool:
         return self.by is None and not self.by_system
-
-    graph: GraphRequest | None = None
 
 
 # Listeners

@@ -147,8 +147,7 @@ class RunState:
     def transcript(self) -> list[Message]:
         """What this turn adds to the history that later turns see."""
         if self.unsaved:
-            sent = self.envelope.payload.transcript()
-            asked = next((message.text for message in reversed(sent) if message.role == "user"), "")
+            asked = self.envelope.payload.last_user_text()
             said = f"{self._fitted(self.stream.reply.text)}\n\n{UNSAVED_NOTE}".lstrip()
             return [Message(role="user", content=self._fitted(asked)), Message(role="assistant", content=said)]
         return [*self.envelope.payload.transcript(), *self.work.messages(self.work.kept)]

@@ -4,7 +4,7 @@ from collections.abc import Container, Iterator
 from typing import Any, Literal, NamedTuple, Self
 
 from turnlane.domain.base import MINUTE, random_id
-from turnlane.domain.identity import Principal
+from turnlane.domain.identity import Principal, tenant_hash
 from turnlane.store.format import INLINE_BYTES, body_name
 from turnlane.store.kinds.tenants import Tenant
 from turnlane.store.pages import listed, merged_page
@@ -114,11 +114,7 @@ class Profile(Row, tag="Profile"):
         return cls(user_id=principal.user_id, tenant_id=principal.tenant_id)
 
     @staticmethod
-    def listed_in(tenant_id: str) -> str:
-        return Profile.listed_under(Principal(user_id="", tenant_id=tenant_id).tenant)
-
-    @staticmethod
-    def listed_under(tenant: str) -> str:
+    def listed_in(tenant: str) -> str:
         return f"{USERS}#{tenant}"
 
     @staticmethod
@@ -135,7 +131,7 @@ class Profile(Row, tag="Profile"):
         """One tenant's users, or with None everyone, and the next page's cursor."""
         if tenant_id is None:
             return merged_page(table, cls, "listing", [USERS], limit, cursor)
-        return merged_page(table, cls, "attention", [cls.listed_in(tenant_id)], limit, cursor)
+        return merged_page(table, cls, "attention", [cls.listed_in(tenant_hash(tenant_id))], limit, cursor)
 
     def key(self) -> Key:
         return self.at(Principal(user_id=self.user_id, tenant_id=self.tenant_id).owner)
@@ -144,7 +140,7 @@ class Profile(Row, tag="Profile"):
         return listed(USERS, self.key())
 
     def attention(self) -> Position | None:
-        return listed(self.listed_in(self.tenant_id), self.key())
+        return listed(self.listed_in(tenant_hash(self.tenant_id)), self.key())
 
 
 class Tally(Row, tag="Tally"):

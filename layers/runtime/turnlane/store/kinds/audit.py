@@ -3,7 +3,7 @@
 from typing import Self
 
 from turnlane.domain.base import DAY
-from turnlane.domain.identity import Principal
+from turnlane.domain.identity import Principal, tenant_hash
 from turnlane.schemas import compact
 from turnlane.schemas.audit import AuditAction, AuditEntryView, AuditSubject, AuditTarget
 from turnlane.store.pages import listed, merged_page
@@ -61,4 +61,4 @@ class AuditEntry(Row, tag="AuditEntry"):
 
 
 def _list_of(tenant_id: str) -> str:
-    return f"{AUDIT}#{Principal(user_id='', tenant_id=tenant_id).tenant}"
+    return f"{AUDIT}#{tenant_hash(tenant_id)}"

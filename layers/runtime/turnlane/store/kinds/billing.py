@@ -6,7 +6,7 @@ from itertools import islice
 from typing import Literal, Self
 
 from turnlane.domain.base import DAY, HOUR, MINUTE, digest
-from turnlane.domain.identity import Principal
+from turnlane.domain.identity import Principal, tenant_hash
 from turnlane.domain.money import Charge, Usage
 from turnlane.store.cursors import decode_cursor, encode_cursor, invalid_cursor
 from turnlane.store.kinds.accounts import account_pk
@@ -42,7 +42,7 @@ class CreditCounter:
 
     @classmethod
     def balance(cls, principal: Principal, holder: Holder) -> Self:
-        return cls(Key(holder_pk(principal, holder), "balance#credits"))
+        return cls.tenant_balance(principal.tenant) if holder == "tenant" else cls.user_balance(principal.owner)
 
     @classmethod
     def user_balance(cls, owner: str) -> Self:
@@ -267,7 +267,7 @@ class DayTotals(Row, tag="DayTotals"):
         return table.get(cls, first.key()) or first
 
     def key(self) -> Key:
-        return Key(f"usage#{digest(self.tenant_id)[:16]}", f"day#{ordinal(self.day)}")
+        return Key(f"usage#{tenant_hash(self.tenant_id)}", f"day#{ordinal(self.day)}")
 
     def listing(self) -> Position | None:
         return _among_all_bills(self.tenant_id, self.day)

@@ -20,6 +20,7 @@ from turnlane.store.table import Page, Table
 
 # Carried by a turn that its caller has discarded. It keeps its place and its bill, but no later turn builds on it.
 ROLLED_BACK = "rolledBack"
+PARTITIONS = "convo#"
 
 
 def ids_under(table: Table, pk: str, prefix: str) -> Iterator[str]:
@@ -84,7 +85,12 @@ class Conversation(Lane, tag="Conversation"):
     @staticmethod
     def partition(owner: str, conversation_id: str) -> str:
         """The `pk` of the conversation and of every row that goes with it, hashed so that any id makes a valid key."""
-        return f"convo#{owner}#{digest(conversation_id)[:32]}"
+        return Conversation.hashed_partition(owner, digest(conversation_id)[:32])
+
+    @staticmethod
+    def hashed_partition(owner: str, id_hash: str) -> str:
+        """For the id of a file or a timer, which holds its conversation's hash."""
+        return f"{PARTITIONS}{owner}#{id_hash}"
 
     @classmethod
     def find(cls, table: Table, owner: str, conversation_id: str) -> Self | None:

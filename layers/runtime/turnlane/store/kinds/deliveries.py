@@ -11,6 +11,7 @@ from turnlane.domain.identity import Principal
 from turnlane.domain.run.evidence import ActionTaken
 from turnlane.schemas import compact
 from turnlane.schemas import events as wire
+from turnlane.store.kinds.conversations import PARTITIONS
 from turnlane.store.objects import Objects, partition_prefix
 from turnlane.store.pages import listed, sifted_page
 from turnlane.store.removal import Remover
@@ -18,6 +19,7 @@ from turnlane.store.rows import Key, Position, Row, ordinal
 from turnlane.store.table import Index, Page, Table
 
 PRODUCERS = "producers"
+REFUSALS = "messages#dead"
 
 
 def delivery_pk(delivery_id: str) -> str:
@@ -100,6 +102,11 @@ class Batch(Model):
 
     members: list[str] = []
     size: int
+
+    @classmethod
+    def of(cls, deliveries: "Sequence[Delivery]") -> Self:
+        """For the first of them to hold."""
+        return cls(members=[each.id for each in deliveries[1:]], size=sum(each.size for each in deliveries))
 
 
 class Delivery(Row, tag="Delivery"):
@@ -201,7 +208,7 @@ class Delivery(Row, tag="Delivery"):
     @property
     def in_thread(self) -> bool:
         """Whether its lane is a conversation's."""
-        return self.lane_pk.startswith("convo#")
+        return self.lane_pk.startswith(PARTITIONS)
 
     def expired(self, now: int) -> bool:
         return self.expires_at is not None and self.expires_at <= now
@@ -300,11 +307,15 @@ class Refusal(Row, tag="Refusal"):
     actor_id: str | None = None
     error: DeliveryError
 
+    @staticmethod
+    def id_for(message_id: str) -> str:
+        return f"message_{digest(message_id)}"
+
     def key(self) -> Key:
         return Delivery.at(self.id)
 
     def attention(self) -> Position | None:
-        return listed("messages#dead", self.key(), self.error.at)
+        return listed(REFUSALS, self.key(), self.error.at)
 
     def inspect(self) -> wire.RefusalView:
         view = wire.RefusalView(
@@ -354,7 +365,7 @@ def find_dead_letter(table: Table, letter_id: str) -> DeadLetter | None:
 def dead_letter_page(
     table: Table, limit: int, cursor: str | None, wanted: Callable[[DeadLetter], bool]
 ) -> tuple[list[DeadLetter], str | None]:
-    names = ["deliveries#dead", "messages#dead"]
+    names = ["deliveries#dead", REFUSALS]
     rows, cursor = sifted_page(
         table, Row, "attention", names, limit, cursor, lambda row: isinstance(row, DeadLetter) and wanted(row)
     )

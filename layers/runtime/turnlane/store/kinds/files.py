@@ -48,7 +48,8 @@ class File(Row, tag="File"):
     def at(owner: str, file_id: str) -> Key:
         named = FILE_ID.fullmatch(file_id)
         conversation = named and named["conversation"]
-        return Key(f"convo#{owner}#{conversation}" if conversation else account_pk(owner), f"file#{file_id}")
+        pk = Conversation.hashed_partition(owner, conversation) if conversation else account_pk(owner)
+        return Key(pk, f"file#{file_id}")
 
     @classmethod
     def find(cls, table: Table, owner: str, file_id: str) -> Self | None:

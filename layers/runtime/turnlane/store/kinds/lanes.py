@@ -34,10 +34,6 @@ class Lane(Row, tag="Lane"):
         return table.get(Lane, Key(pk, LANE))
 
     @staticmethod
-    def remaining(table: Table, pk: str) -> "Lane | None":
-        return table.surviving(Lane, Key(pk, LANE))
-
-    @staticmethod
     def backed_up(
         table: Table, blocked: bool | None, limit: int, cursor: str | None, wanted: "Callable[[Lane], bool]"
     ) -> "tuple[list[Lane], str | None]":

@@ -111,6 +111,16 @@ class Schedule(Row, tag="Schedule"):
         table.commit(Overwrite(Tombstone.of(self.key())), StaleBody.of_every_copy(self.key(), now))
         delete_bodies(table.objects, self.key())
 
+    def moved_on(self, now: int) -> Self:
+        return self.but(next_run_at=self.cadence.next_tick(now, self.timezone))
+
+    def fired(self, now: int, conversation_id: str) -> Self:
+        last = LastRun(status="started", fired_at=now, conversation_id=conversation_id)
+        return self.but(last_run=last, run_count=self.run_count + 1)
+
+    def refused(self, now: int, code: str) -> Self:
+        return self.but(last_run=LastRun(status="error", fired_at=now, error=code))
+
     def after_run(self, status: TickStatus, error: str | None) -> Self:
         """The schedule once the run in flight has paused or ended. Too many failures in a row disable it."""
         flight = self.in_flight

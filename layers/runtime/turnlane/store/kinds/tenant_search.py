@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator
 from turnlane.store.kinds.accounts import Profile
 from turnlane.store.kinds.actors import Actor
 from turnlane.store.kinds.billing import Bill
-from turnlane.store.kinds.deliveries import Delivery, Refusal
+from turnlane.store.kinds.deliveries import REFUSALS, Delivery, Refusal
 from turnlane.store.kinds.runs import Run
 from turnlane.store.pages import SHARDS
 from turnlane.store.rows import Key
@@ -14,7 +14,7 @@ from turnlane.store.table import BATCH, LAST, Table
 
 def owners_with_profiles(table: Table, tenant: str) -> Iterator[str]:
     """Everyone who has had a credential. It reads only an index."""
-    return (key.pk.partition("#")[2] for key in _keys_in(table, Profile.listed_under(tenant)))
+    return (key.pk.partition("#")[2] for key in _keys_in(table, Profile.listed_in(tenant)))
 
 
 def owners_with_work(table: Table, tenant: str, cursor: str) -> tuple[set[str], str | None]:
@@ -24,7 +24,7 @@ def owners_with_work(table: Table, tenant: str, cursor: str) -> tuple[set[str], 
     """
     entries, following = table.scan("listing", cursor)
     samples = {sample: key for group, key in entries if (sample := _sampled_as(group, key))}
-    refused = () if following else _keys_in(table, "messages#dead")
+    refused = () if following else _keys_in(table, REFUSALS)
     rows = table.readable_at([*samples.values(), *refused])
     users = (row.principal for row in rows if isinstance(row, Run | Bill | Actor | Delivery | Refusal))
     return {user.owner for user in users if user and user.tenant == tenant}, following

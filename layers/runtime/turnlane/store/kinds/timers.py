@@ -8,6 +8,7 @@ from turnlane.domain.base import Json, digest, iso
 from turnlane.domain.identity import Principal
 from turnlane.schemas import compact
 from turnlane.schemas.timers import AdminTimerView, TimerSummary, TimerView
+from turnlane.store.kinds.conversations import Conversation
 from turnlane.store.pages import END_OF_TIME, listed, sifted_page
 from turnlane.store.rows import Key, Position, Row, ordinal
 from turnlane.store.table import Page, Table
@@ -57,8 +58,9 @@ class Timer(Row, tag="Timer"):
 
     @classmethod
     def find(cls, table: Table, timer_id: str) -> Self | None:
-        parts = TIMER_ID.fullmatch(timer_id)
-        return table.get(cls, Key(f"convo#{parts[1]}#{parts[2]}", PREFIX + parts[3])) if parts else None
+        if not (parts := TIMER_ID.fullmatch(timer_id)):
+            return None
+        return table.get(cls, Key(Conversation.hashed_partition(parts[1], parts[2]), PREFIX + parts[3]))
 
     @classmethod
     def named(cls, table: Table, thread_pk: str, name: str) -> Self | None:

@@ -21,11 +21,11 @@ from turnlane.api.http.streams import event, event_stream
 from turnlane.conversations.graph_state import current_state
 from turnlane.conversations.tree import find_conversation
 from turnlane.domain.base import Json, Model, present
-from turnlane.domain.cadence import zone
 from turnlane.domain.config import Name
 from turnlane.domain.errors import Forbidden, Invalid, NotFound
 from turnlane.domain.messages import Message, ToolSpec
 from turnlane.domain.run.envelope import TurnInput
+from turnlane.domain.times import zone
 from turnlane.runs.log import RunLog
 from turnlane.schemas.front_ends import AgUiEvent
 

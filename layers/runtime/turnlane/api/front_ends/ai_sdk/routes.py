@@ -17,11 +17,11 @@ from turnlane.api.front_ends.resent import ChatId, Resent, checked
 from turnlane.api.http.dependencies import Authenticated, Body, Id, Limit, PathId, Wired
 from turnlane.api.http.routing import Router, streams
 from turnlane.domain.base import MINUTE, Json, Model
-from turnlane.domain.cadence import zone
 from turnlane.domain.errors import Conflict, Invalid
 from turnlane.domain.messages import Message
 from turnlane.domain.run.envelope import TurnInput
 from turnlane.domain.run.state import RunState
+from turnlane.domain.times import zone
 from turnlane.schemas.front_ends import UIChunk, UIMessagePage
 
 router = Router(prefix="/api/ai-sdk/{agent_id}", tags=["front ends"])
