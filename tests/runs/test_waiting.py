@@ -3,6 +3,7 @@
 import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
+from itertools import islice
 
 import openai
 import pytest
@@ -328,3 +329,23 @@ def test_a_stream_whose_client_has_gone_ends_whether_or_not_it_is_told(world, us
     assert held(world) == 0
     gate.open()
     assert not turn.finish().get("aborted")
+
+
+@pytest.mark.parametrize(
+    ("path", "filler"),
+    [
+        (f"{V1}/chat/completions", ": keep-alive"),
+        ("/api/langgraph/runs/stream", ": keep-alive"),
+        ("/api/langgraph/runs/wait", ""),
+    ],
+)
+def test_a_response_is_kept_alive_while_the_model_is_silent(world, user, monkeypatch, path, filler):
+    monkeypatch.setattr("turnlane.api.http.streams.KEEP_ALIVE_SECONDS", 0)
+    gate = Gate()
+    asked = completion(world.model.script(hold(gate, say("Finally"))), stream=True)
+    body = asked if path.startswith(V1) else {"assistant_id": "assistant", "input": {"messages": asked["messages"]}}
+    with user.stream("POST", path, body) as response:
+        lines = response.iter_lines()
+        assert len(list(islice((line for line in lines if line == filler), 4))) == 4
+        gate.open()
+        assert "Finally" in "".join(lines)

@@ -82,6 +82,22 @@ def deadline_of(request: Request, now: int) -> int:
     return min(now + LONGEST, int(context.get("deadline", now + LONGEST)) - MARGIN)
 
 
+class Silence:
+    """How long a response has had nothing to send. API Gateway and proxies close one that is idle."""
+
+    def __init__(self) -> None:
+        self.end()
+
+    def end(self) -> None:
+        self._since = time.monotonic()
+
+    def needs_keep_alive(self) -> bool:
+        """True once for each long silence."""
+        if long := time.monotonic() - self._since >= KEEP_ALIVE_SECONDS:
+            self.end()
+        return long
+
+
 class Tail:
     """One request's reading of a run, from the frame past `after`.
 
@@ -102,12 +118,14 @@ class Tail:
 
         An empty batch comes after each long silence, as the cue for a keep-alive. `Polling` says what `live` means.
         """
-        heard = time.monotonic()
+        silence = Silence()
         async for _ in self.polls(until, live=live):
-            frames = self._log.state.stream.after(self._after)
-            if frames or time.monotonic() - heard >= KEEP_ALIVE_SECONDS:
-                self._after, heard = self._after + len(frames), time.monotonic()
+            if frames := self._log.state.stream.after(self._after):
+                self._after += len(frames)
+                silence.end()
                 yield frames
+            elif silence.needs_keep_alive():
+                yield []
 
     async def polls(self, until: int, *, live: bool) -> AsyncIterator[None]:
         """Once for what the log holds already, and again after each look for more. It stops where `follow` does."""

@@ -1,6 +1,5 @@
 """A request that follows one leg to its end: as server-sent events, or as the state that the leg leaves."""
 
-import time
 from collections.abc import AsyncIterator, Collection, Iterable, Iterator
 from typing import Any, Protocol
 from urllib.parse import quote
@@ -12,7 +11,7 @@ from pydantic_core import to_json
 from starlette.types import Receive, Scope, Send
 
 from turnlane.access.callers import Caller
-from turnlane.api.http.streams import KEEP_ALIVE, KEEP_ALIVE_SECONDS, Tail, event, event_stream
+from turnlane.api.http.streams import KEEP_ALIVE, Silence, Tail, event, event_stream
 from turnlane.api.http.waiting import answer_while_connected
 from turnlane.api.langgraph.built_in_events import BuiltInEvents
 from turnlane.api.langgraph.states import sees_private
@@ -90,18 +89,17 @@ class Following:
     async def _events(self, modes: Collection[str], after: str | None) -> AsyncIterator[bytes]:
         if after is None:
             yield event({"run_id": self.leg.id, "attempt": 1}, name="metadata", event_id=OPENING)
-        source, slots, heard = self._source(modes), 0, time.monotonic()
+        source, slots, silence = self._source(modes), 0, Silence()
         try:
             async for _ in self.polls(live=True):
                 if slots != (slots := self.leg.log.slots):
                     news = self._rendered(source.read(after=after, leg=self.leg.number))
                     while chunk := await run_in_threadpool(_some, news):
-                        heard = time.monotonic()
+                        silence.end()
                         yield chunk
                         if len(chunk) < CHUNK_BYTES:
                             break
-                if time.monotonic() - heard >= KEEP_ALIVE_SECONDS:
-                    heard = time.monotonic()
+                if silence.needs_keep_alive():
                     yield KEEP_ALIVE
         except Erased as deleted:
             yield event({"error": deleted.code, "message": deleted.message}, name="error")
@@ -116,11 +114,10 @@ class Following:
 
     async def _result(self) -> AsyncIterator[bytes]:
         yield b"\n"
-        heard = time.monotonic()
+        silence = Silence()
         try:
             async for _ in self.polls():
-                if time.monotonic() - heard >= KEEP_ALIVE_SECONDS:
-                    heard = time.monotonic()
+                if silence.needs_keep_alive():
                     yield b"\n"
             problem = self.problem()
         except Erased as deleted:
