@@ -17,6 +17,12 @@ Parameters:
     Type: CommaDelimitedList
     Default: ""
     Description: ARNs of the only roles that may send to the trigger queue. Without any, the account's IAM decides.
+  WorkerMemory:
+    Type: Number
+    Default: 1024
+    MinValue: 768 # Reading a document may take 512 of them.
+    MaxValue: 10240
+    Description: The worker's megabytes. Its share of a CPU, and most of a turn's bill, are in proportion.
   WorkerPolicyArn:
     Type: String
     Default: ""
@@ -613,7 +619,7 @@ Resources:
     Metadata: {SkipBuild: true, cfn-lint: {config: {ignore_checks: [W2530]}}} # WorkerVersion publishes it.
     Properties:
       CodeUri: functions/worker
-      MemorySize: 1024
+      MemorySize: !Ref WorkerMemory
       Timeout: 900
       SnapStart: {ApplyOn: !If [UsesSnapStart, PublishedVersions, None]}
       VpcConfig: !If [InVpc, {SubnetIds: !Ref SubnetIds, SecurityGroupIds: !Ref SecurityGroupIds}, !Ref AWS::NoValue]
@@ -648,7 +654,7 @@ Resources:
     Properties:
       FunctionName: !Ref WorkerFunction
       Description: !Sub
-        - ${Runtime} ${Agents} ${Tracing} ${RecheckSeconds} ${RunWorkflow} ${Subnets} ${Groups}
+        - ${Runtime} ${Agents} ${Tracing} ${RecheckSeconds} ${RunWorkflow} ${WorkerMemory} ${Subnets} ${Groups}
         - Runtime: !Select [7, !Split [":", !Ref RuntimeLayer]]
           Agents: !Select [7, !Split [":", !Ref AgentsLayer]]
           Subnets: !Join ["", !Ref SubnetIds]

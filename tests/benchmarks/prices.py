@@ -115,4 +115,4 @@ def _logs(usage):
 
 
 def _megabytes(template, function):
-    return template.resources("AWS::Serverless::Function")[function]["MemorySize"]
+    return int(template.resources("AWS::Serverless::Function")[function]["MemorySize"])
