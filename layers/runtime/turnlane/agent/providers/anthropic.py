@@ -42,8 +42,11 @@ class _Blocks:
     def result(self, call_id: str, text: str, failed: bool) -> Json:
         return {"type": "tool_result", "tool_use_id": call_id, "content": text, "is_error": failed}
 
-    def cache_after(self, blocks: list[Json], index: int) -> None:
-        blocks[index] = blocks[index] | _CACHE
+    def mark_for_cache(self, blocks: list[Json]) -> None:
+        blocks[-1] = blocks[-1] | _CACHE
+
+    def turn(self, role: str, blocks: list[Json]) -> Json:
+        return {"role": role, "content": blocks}
 
 
 def _body(call: Call) -> tuple[Json, str]:
@@ -56,8 +59,7 @@ def _body(call: Call) -> tuple[Json, str]:
         for tool in prompt.tools
     ]
     cache = call.provider.prompt_caching is not False
-    turns = Turns(_Blocks(), call.origin, [system, tools])
-    turns.fill(history, cache=cache)
+    turns = Turns(_Blocks(), call.origin, [system, tools], cache=cache).filled(prompt, history)
 
     body, limit = call.parameters()
     fit_thinking(body, turns)

@@ -13,6 +13,7 @@ from typing import Any, NoReturn
 
 from botocore.eventstream import EventStreamBuffer, ParserError
 from botocore.exceptions import BotoCoreError, ClientError, ParamValidationError
+from botocore.serialize import create_serializer
 
 from turnlane.agent.outbound import in_thread
 from turnlane.agent.providers.call import Call, Draft
@@ -34,7 +35,6 @@ from turnlane.domain.families import Traits
 from turnlane.domain.messages import Tokens, ToolCall
 
 _CACHE = {"cachePoint": {"type": "default"}}
-
 _REQUEST_FIELDS = ("guardrailConfig", "performanceConfig", "serviceTier", "requestMetadata", "projectIdentifier")
 _FORMATS = {"image/png", "image/jpeg", "image/gif", "image/webp", "application/pdf"}
 
@@ -78,13 +78,29 @@ def _intercept(request: Any, **_: Any) -> NoReturn:
     raise _Signed(request)
 
 
+def _set_earlier_aside(params: Json, context: Json, **_: Any) -> None:
+    context["earlier"] = params.pop("earlier")
+
+
+def _put_earlier_back(params: Json, context: Json, **_: Any) -> None:
+    head, rest = _split_at_messages(params["body"])
+    params["body"] = b"".join([head, *context["earlier"], rest])
+
+
+_HOOKS = {"provide-client-params": _set_earlier_aside, "before-call": _put_earlier_back, "before-send": _intercept}
+
+
 def _sign(call: Call, fields: Json) -> Any:
+    """botocore is slow to check and serialise a turn, so the call has only the last. The rest join it as kept bytes."""
+    *earlier, last = fields["messages"]
     project = call.outbound.runtime.project
     endpoint = call.provider.base_url and project.reveal(call.provider.base_url)
     try:
         client = call.outbound.aws("bedrock-runtime", call.provider.region, endpoint)
-        client.meta.events.register("before-send.bedrock-runtime.ConverseStream", _intercept, unique_id=__name__)
-        client.converse_stream(**_with_bytes(fields))
+        for event, hook in _HOOKS.items():
+            client.meta.events.register(f"{event}.bedrock-runtime.ConverseStream", hook, unique_id=__name__ + event)
+        kept = call.prompt.converted.serialised.of(earlier, lambda new, _: [_serialised(client, new)] if new else [])
+        client.converse_stream(**fields | {"messages": [_with_bytes(last)]}, earlier=kept)
     except _Signed as signed:
         return signed.args[0]
     except (ParamValidationError, ValueError) as error:
@@ -95,7 +111,21 @@ def _sign(call: Call, fields: Json) -> Any:
         raise ConfigError(f"AWS credentials or a region are missing ({type(error).__name__}).") from None
 
 
-def _with_bytes(fields: Json) -> Json:
+def _serialised(client: Any, turns: list[Json]) -> bytes:
+    """As they stand in a request's list of messages, with the comma that follows."""
+    operation = client.meta.service_model.operation_model("ConverseStream")
+    fields = {"modelId": "any", "messages": list(map(_with_bytes, turns))}
+    body = create_serializer("rest-json").serialize_to_request(fields, operation)["body"]
+    return _split_at_messages(body)[1].removesuffix(b"]}") + b", "
+
+
+def _split_at_messages(body: bytes) -> tuple[bytes, bytes]:
+    """Just inside the list. No string can look like its opening, since a string's quotes are escaped."""
+    head, opening, rest = re.split(rb'("messages": ?\[)', body, maxsplit=1)
+    return head + opening, rest
+
+
+def _with_bytes(turn: Json) -> Json:
     """Binary fields are Base64 in storage and on the wire, but botocore wants to encode them itself."""
 
     def decoded(block: Json) -> Json:
@@ -106,9 +136,7 @@ def _with_bytes(fields: Json) -> Json:
             return {kind: {"redactedContent": base64.b64decode(value["redactedContent"])}}
         return block
 
-    return fields | {
-        "messages": [turn | {"content": list(map(decoded, turn["content"]))} for turn in fields["messages"]]
-    }
+    return turn | {"content": list(map(decoded, turn["content"]))}
 
 
 class _Blocks:
@@ -144,9 +172,13 @@ class _Blocks:
         status = "error" if failed and self._traits.tool_result_status else None
         return {"toolResult": present(toolUseId=call_id, content=[self.text(text)], status=status)}
 
-    def cache_after(self, blocks: list[Json], index: int) -> None:
-        if "text" in blocks[index] or self._traits.cache_points != "after_text":
-            blocks.insert(index + 1, _CACHE)
+    def mark_for_cache(self, blocks: list[Json]) -> None:
+        if "text" in blocks[-1] or self._traits.cache_points != "after_text":
+            blocks.append(_CACHE)
+
+    def turn(self, role: str, blocks: list[Json]) -> Json:
+        bare = any("document" in block for block in blocks) and not any("text" in block for block in blocks)
+        return {"role": role, "content": [*blocks, self.text("See the attached document.")] if bare else blocks}
 
 
 def _fields(call: Call) -> tuple[Json, str]:
@@ -157,11 +189,9 @@ def _fields(call: Call) -> tuple[Json, str]:
     tools = _tool_config(call)
     wanted = call.provider.prompt_caching
     cache = call.traits.cache_points != "nowhere" if wanted is None else wanted
-    turns = Turns(_Blocks(call.traits, bool(tools)), call.origin, [system, tools and tools["tools"]])
-    turns.fill(history, cache=cache, results_apart=call.traits.alternate_roles)
-    for turn in turns.messages:
-        if any("document" in block for block in turn["content"]) and not any("text" in b for b in turn["content"]):
-            turn["content"].append({"text": "See the attached document."})
+    blocks, preamble = _Blocks(call.traits, bool(tools)), [system, tools and tools["tools"]]
+    empty = Turns(blocks, call.origin, preamble, cache=cache, results_apart=call.traits.alternate_roles)
+    turns = empty.filled(prompt, history, call.traits)
 
     rest, limit = call.parameters()
     fit_thinking(rest, turns)

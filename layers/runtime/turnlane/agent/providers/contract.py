@@ -7,7 +7,7 @@ from collections.abc import Awaitable, Callable
 from dataclasses import dataclass, field
 from typing import Any, Literal, NamedTuple
 
-from turnlane.agent.growing import Growing
+from turnlane.agent.growing import Folded, Growing
 from turnlane.domain.base import Json
 from turnlane.domain.errors import ProviderError
 from turnlane.domain.messages import Message, Stop, Tokens, ToolSpec
@@ -34,6 +34,8 @@ class Converted:
     """What has been made of a prompt's messages. An agent's prompts share one, so each message is converted once."""
 
     spelled: Growing[Message, Json] = field(default_factory=Growing)
+    turns: Folded[Message, Any] = field(default_factory=Folded)
+    serialised: Growing[Json, bytes] = field(default_factory=Growing)
     call_ids: Growing[Message, str] = field(default_factory=Growing)
 
 

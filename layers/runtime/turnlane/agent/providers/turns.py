@@ -8,9 +8,11 @@ After trimming, summarising or a new tail, the affected replies go back without 
 import hashlib
 import json
 from collections.abc import Iterator
-from dataclasses import dataclass, field
-from typing import Protocol
+from copy import copy
+from typing import Protocol, Self
 
+from turnlane.agent.providers.bodies import WireMessage
+from turnlane.agent.providers.contract import Prompt
 from turnlane.agent.providers.history import History, Media, blocks_of, media_of, reply_parts, safe_id
 from turnlane.domain.base import Json
 from turnlane.domain.messages import Message, ToolCall
@@ -22,57 +24,77 @@ EMPTY = "(empty)"
 
 
 class Dialect(Protocol):
-    """How one provider spells each block."""
+    """How one provider spells each block. `turn` makes a message of all that one side said."""
 
     def text(self, text: str) -> Json: ...
     def media(self, media: Media) -> Json: ...
     def call(self, call_id: str, call: ToolCall) -> Json: ...
     def result(self, call_id: str, text: str, failed: bool) -> Json: ...
-    def cache_after(self, blocks: list[Json], index: int) -> None: ...
+    def mark_for_cache(self, blocks: list[Json]) -> None: ...
+    def turn(self, role: str, blocks: list[Json]) -> Json: ...
 
 
-@dataclass
 class Turns:
-    """`preamble` is whatever else a thinking block is bound to: the system prompt and the tools."""
+    """`preamble` is whatever else a thinking block is bound to: the system prompt and the tools.
 
-    dialect: Dialect
-    origin: str
-    preamble: object
-    messages: list[Json] = field(default_factory=list)
-    tool_turn_lacks_thinking: bool = False
+    A turn joins `messages` once the other side speaks, and never changes after that.
+    """
 
-    def __post_init__(self) -> None:
-        self._hash = hashlib.sha256(json.dumps(self.preamble, sort_keys=True).encode())
+    def __init__(
+        self, dialect: Dialect, origin: str, preamble: object, *, cache: bool, results_apart: bool = False
+    ) -> None:
+        self.messages: list[Json] = []
+        self.tool_turn_lacks_thinking = False
+        self._dialect, self._origin, self._cache, self._results_apart = dialect, origin, cache, results_apart
+        self._hash = hashlib.sha256(json.dumps(preamble, sort_keys=True).encode())
+        self._speaker = ""
+        self._said: list[Json] = []
+        self._in_tool_turn = False
         self._ids: dict[str, str] = {}
         self._used: set[str] = set()
-        self._before_tail: tuple[list[Json], int] | None = None
 
     @property
     def prefix(self) -> str:
         """The digest of everything added so far."""
         return self._hash.hexdigest()[:16]
 
-    def fill(self, history: History, *, cache: bool, results_apart: bool = False) -> None:
-        in_tool_turn = False
-        for index, message in enumerate(history.messages):
-            if message.role == "assistant":
-                thought = self._add_reply(message)
-                if not in_tool_turn:
-                    self.tool_turn_lacks_thinking = not thought
-                in_tool_turn = bool(message.tool_calls)
-                self.tool_turn_lacks_thinking &= in_tool_turn
-                continue
-            if results_apart and message.role != "tool" and index and history.messages[index - 1].role == "tool":
-                self._add("assistant", [self.dialect.text(NO_REPLY)])
-            blocks = self._add("user", list(self._user_blocks(message)))
-            if index == history.tail_at:
-                self._before_tail = blocks, len(blocks) - 1
-                self._add("user", [self.dialect.text(history.tail)])
-        last = self._end_with_user()
-        if cache:
-            self.dialect.cache_after(last, len(last) - 1)
-            if self._before_tail:
-                self.dialect.cache_after(*self._before_tail)
+    def filled(self, prompt: Prompt, history: History, terms: object = None) -> Self:
+        """A copy with the whole history in it. `terms` is whatever the dialect's spelling depends on."""
+
+        def extended(before: Self, messages: list[Message], start: int) -> Self:
+            turns = before._copy()
+            for index in range(start, start + len(messages)):
+                turns._add_message(history, index)
+            return turns
+
+        terms = terms, self._origin, self.prefix, self._cache, self._results_apart, history.tail, history.tail_at
+        turns: Self = prompt.converted.turns.of(history.messages, self, extended, terms=terms)._copy()
+        turns._end_with_user()
+        turns._mark_for_cache()
+        turns._close_turn()
+        return turns
+
+    def _copy(self) -> Self:
+        other = copy(self)
+        other.messages, other._said, other._hash = [*self.messages], [*self._said], self._hash.copy()
+        other._dialect, other._ids, other._used = copy(self._dialect), {**self._ids}, {*self._used}
+        return other
+
+    def _add_message(self, history: History, index: int) -> None:
+        message = history.messages[index]
+        if message.role == "assistant":
+            thought = self._add_reply(message)
+            if not self._in_tool_turn:
+                self.tool_turn_lacks_thinking = not thought
+            self._in_tool_turn = bool(message.tool_calls)
+            self.tool_turn_lacks_thinking &= self._in_tool_turn
+            return
+        if self._results_apart and message.role != "tool" and index and history.messages[index - 1].role == "tool":
+            self._add("assistant", [self._dialect.text(NO_REPLY)])
+        self._add("user", list(self._user_blocks(message)))
+        if index == history.tail_at:
+            self._mark_for_cache()
+            self._add("user", [self._dialect.text(history.tail)])
 
     def _add_reply(self, message: Message) -> bool:
         """Says whether its thinking went with it."""
@@ -80,25 +102,25 @@ class Turns:
         bound = message.native.get("prefix") == self.prefix
         blocks = []
         thought = False
-        for part, native in reply_parts(message, self.origin if bound else ""):
+        for part, native in reply_parts(message, self._origin if bound else ""):
             if part is None:
                 blocks.append(native)
                 thought = True
             elif isinstance(part, ToolCall):
-                blocks.append(self.dialect.call(self._unique(part.id), part))
+                blocks.append(self._dialect.call(self._unique(part.id), part))
             elif part.strip():
-                blocks.append(self.dialect.text(part))
+                blocks.append(self._dialect.text(part))
         self._add("assistant", blocks)
         return thought
 
     def _user_blocks(self, message: Message) -> Iterator[Json]:
         if message.role == "tool":
             call_id = self._ids.get(message.tool_call_id or "") or safe_id(message.tool_call_id)
-            yield self.dialect.result(call_id, message.text if message.text.strip() else EMPTY, message.is_error)
+            yield self._dialect.result(call_id, message.text if message.text.strip() else EMPTY, message.is_error)
             return
         blocks = [block for block in blocks_of(message) if block["type"] != "text" or block["text"].strip()]
         for block in blocks or [{"type": "text", "text": EMPTY}]:
-            yield self.dialect.text(block["text"]) if block["type"] == "text" else self.dialect.media(media_of(block))
+            yield self._dialect.text(block["text"]) if block["type"] == "text" else self._dialect.media(media_of(block))
 
     def _unique(self, call_id: str) -> str:
         """A client's own history may use one id twice, which these providers refuse."""
@@ -109,19 +131,26 @@ class Turns:
         self._ids[call_id] = unique
         return unique
 
-    def _end_with_user(self) -> list[Json]:
+    def _end_with_user(self) -> None:
         """An assistant may speak only after a user. One agent following another has none in between."""
-        spoke = self.messages and self.messages[-1]["role"] == "user"
-        return self._add("user", [] if spoke else [self.dialect.text(CONTINUE)])
+        if self._speaker != "user":
+            self._add("user", [self._dialect.text(CONTINUE)])
 
-    def _add(self, role: str, blocks: list[Json]) -> list[Json]:
-        if not self.messages or self.messages[-1]["role"] != role:
-            self.messages.append({"role": role, "content": []})
+    def _add(self, role: str, blocks: list[Json]) -> None:
+        if self._speaker not in ("", role):
+            self._close_turn()
         for block in blocks:
             self._hash.update(json.dumps([role, block], sort_keys=True).encode())
-        content: list[Json] = self.messages[-1]["content"]
-        content += blocks
-        return content
+        self._speaker = role
+        self._said += blocks
+
+    def _mark_for_cache(self) -> None:
+        if self._cache:
+            self._dialect.mark_for_cache(self._said)
+
+    def _close_turn(self) -> None:
+        self.messages.append(WireMessage(self._dialect.turn(self._speaker, self._said)))
+        self._speaker, self._said = "", []
 
 
 def with_json_reminder(system: str, response_format: Json | None) -> str:
