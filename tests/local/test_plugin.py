@@ -49,7 +49,10 @@ def test_a_users_agent_runs_its_real_tools_on_the_scripted_model(request):
     assert stack.ask("support", "Where is 42?") == "Order 42 is shipped."
     assert ["Help with orders." in prompt.instructions for prompt in stack.model.prompts] == [True, True]
 
-    with pytest.raises(AssertionError, match="no reply is scripted for model call 3"):
+    stack.model.says("")
+    assert stack.ask("support", "Say nothing.") == ""
+
+    with pytest.raises(AssertionError, match="no reply is scripted for model call 4"):
         stack.ask("support", "And 43?")
 
 

@@ -35,7 +35,7 @@ class ScriptedStack(Stack):
         self.idle()
         if response.is_error:
             raise AssertionError(f"The turn failed with {response.status_code}: {response.text}")
-        return str(response.json()["choices"][0]["message"]["content"])
+        return str(response.json()["choices"][0]["message"]["content"] or "")
 
     def client_for(self, user: str, *, tenant: str | None = None, role: str | None = None) -> Client:
         """A client for someone else, such as an approver."""
