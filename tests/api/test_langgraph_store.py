@@ -105,6 +105,14 @@ def test_a_failed_embedding_says_why_and_stores_nothing(user, store):
     assert "hunter2" not in refused.text and store.get_item(["n"], "k") is None
 
 
+def test_an_embedding_that_finds_no_worker_free_may_be_tried_again(world, user, monkeypatch):
+    monkeypatch.setattr(world.stack.functions, "concurrency", 1)
+    refused = user.request(
+        "PUT", "/api/langgraph/store/items", {"namespace": ["n"], "key": "k", "value": {"text": "cat"}}
+    )
+    assert (refused.json()["code"], refused.headers["Retry-After"]) == ("SERVER_BUSY", "1")
+
+
 def test_an_item_expires_unless_it_is_read(world, store):
     for key in ("read", "unread"):
         store.put_item(["n"], key, {"content": f"lasts-{key}"}, index=False)

@@ -53,6 +53,12 @@ class Response:
         body = cls.of({"__type": code, "message": message, **fields})
         return cls(status, {**body.headers, "x-amzn-errortype": code}, body.body)
 
+    @classmethod
+    def function_error(cls, error_type: str, message: str) -> Response:
+        """Lambda's answer when the function that it invoked has failed."""
+        payload = json.dumps({"errorType": error_type, "errorMessage": message})
+        return cls(headers={"x-amz-function-error": "Unhandled"}, body=payload.encode())
+
     def json(self) -> Any:
         return json.loads(self.body)
 

@@ -36,5 +36,4 @@ def invoke_locally(project: Project, function: str, request: Request, clock: Clo
         return Response(body=json.dumps(handler(context.event, context)).encode())
     except Exception as error:
         _log.warning("The function %s failed.", function, exc_info=True)
-        payload = json.dumps({"errorType": type(error).__name__, "errorMessage": str(error)})
-        return Response(headers={"x-amz-function-error": "Unhandled"}, body=payload.encode())
+        return Response.function_error(type(error).__name__, str(error))

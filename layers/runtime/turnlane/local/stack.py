@@ -19,7 +19,7 @@ from turnlane.events.intake import register_producer
 from turnlane.local.aws.backends import StockServices
 from turnlane.local.aws.queues import SENDER_ROLE_ID
 from turnlane.local.calls import Request, Response
-from turnlane.local.errors import FunctionError, StartupError
+from turnlane.local.errors import FunctionError, NotInvoked, StartupError
 from turnlane.local.host import Host
 from turnlane.local.lambda_tools import invoke_locally, invoked_function
 from turnlane.local.template import ACCOUNT, REGION, arn
@@ -110,9 +110,11 @@ class Stack(Host):
     def _invoke_own(self, function: str, request: Request) -> Response:
         try:
             return Response(body=json.dumps(self.invoke(function, json.loads(request.body))).encode())
+        except NotInvoked as refusal:
+            status = 429 if refusal.error_type == "TooManyRequestsException" else 502
+            return Response.error("lambda", refusal.error_type, refusal.message, status)
         except FunctionError as error:
-            payload = json.dumps({"errorMessage": str(error)}).encode()
-            return Response(headers={"x-amz-function-error": "Unhandled"}, body=payload)
+            return Response.function_error(error.error_type, error.message)
 
     def _subscribe(self) -> dict[str, str]:
         """Make a queue here in place of each source's, and return their addresses."""
