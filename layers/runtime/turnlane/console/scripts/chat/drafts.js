@@ -5,7 +5,7 @@
  * `request` is what it was sent as, for as long as nobody knows whether that arrived.
  * A file is `{name, id}`. It has no `id` while it uploads, and a `problem` if it could not be.
  */
-export function newDraft(fields) {
+function newDraft(fields) {
   return { id: crypto.randomUUID(), text: "", files: [], ...fields };
 }
 
