@@ -29,8 +29,9 @@ def issuer_for(world):
 
 @cache
 def serve_notes(world):
+    """Its address is no secret: local invocations share a process, so one frozen in that read would stop the rest."""
     server = world.enter_context(OAuthServer())
-    world.stack.runtime.client("ssm").put_parameter(Name="/notes", Value=server.url, Type="String")
+    deploy(world, {"mcp_servers": {"notes": {"url": server.url}}})
 
 
 @scenario()
