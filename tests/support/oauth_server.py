@@ -48,7 +48,7 @@ class OAuthServer(McpServer):
     def __init__(self):
         self.codes, self.access, self.refresh = {}, {}, {}
         self.issued, self.grants = [], []
-        self.refresh_gate = None
+        self.refresh_gate = self.code_gate = None
         super().__init__()
         self.origin = self.authorization_server = self.url.removesuffix("/mcp")
 
@@ -108,6 +108,8 @@ class OAuthServer(McpServer):
         else:
             proof = urlsafe_b64encode(hashlib.sha256(form["code_verifier"].encode()).digest()).decode().rstrip("=")
             grant = (asked := self.codes.pop(form["code"], {})).get("code_challenge") == proof and asked
+            if self.code_gate:
+                await asyncio.to_thread(self.code_gate.pass_through)
         if not grant:
             return JSONResponse({"error": "invalid_grant"}, 400)
         access, refresh = secrets.token_hex(), secrets.token_hex()

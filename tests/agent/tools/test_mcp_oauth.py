@@ -3,6 +3,7 @@
 import asyncio
 import logging
 from base64 import b64decode, b64encode
+from concurrent.futures import ThreadPoolExecutor
 from unittest.mock import patch
 from urllib.parse import urljoin
 
@@ -215,6 +216,19 @@ def test_a_call_that_needs_more_scope_pauses_and_is_then_made_once(user, notes):
     assert output(turn) == "erased"
     assert notes.calls == ["erase"]
     assert set(notes.access[notes.issued[-2]]["scope"].split()) == {"read", "write"}
+
+
+def test_a_sign_in_that_finishes_after_its_connection_was_ended_leaves_no_tokens(user, notes, monkeypatch):
+    connect(user)
+    back = {"callback": consent(user, "notes", "bob")}
+    monkeypatch.setattr(notes, "code_gate", gate := Gate())
+    with ThreadPoolExecutor(1) as browser:
+        finishing = browser.submit(user.post, f"{CONNECTIONS}/notes/finish", back)
+        gate.wait()
+        user.ok("DELETE", f"{CONNECTIONS}/notes")
+        gate.open()
+    assert finishing.result().is_client_error
+    assert (user.get(CONNECTIONS), sealed(user)) == ({"connections": []}, [])
 
 
 def test_ending_a_connection_revokes_it_and_a_sign_in_that_never_comes_ends_the_run(world, user, notes):

@@ -54,19 +54,37 @@ def finish(runtime: Runtime, principal: Principal, server: str, callback: str) -
     connection = _connection(runtime, principal, server)
     url = redirect_uri(connection.base_url, server, callback)
     _with_auth(runtime, principal, connection, lambda auth: auth.finish_authorization(url, session_id=principal.owner))
-    connection = _note_sign_in(runtime, principal, server)
+    try:
+        connection = _note_sign_in(runtime, principal, server)
+    except NotFound:  # The user ended the connection while the code was being exchanged.
+        _delete_tokens(runtime, principal, connection)
+        raise
     resume_waiting(runtime, principal.owner, server)
     return connection
 
 
 def end(runtime: Runtime, principal: Principal, server: str) -> bool:
     """Delete the tokens, and say whether their issuer revoked them too. A repeat finds no such connection."""
-    connection, revoked = _connection(runtime, principal, server), False
+    revocations = []
+
+    @contended
+    def delete() -> None:
+        """A sign-in that finishes meanwhile changes the connection, so its tokens are deleted by the next try."""
+        connection = _connection(runtime, principal, server)
+        revocations.append(_delete_tokens(runtime, principal, connection))
+        runtime.commit(Delete(connection))
+
+    delete()
+    resume_waiting(runtime, principal.owner, server)
+    return any(revocations)
+
+
+def _delete_tokens(runtime: Runtime, principal: Principal, connection: McpConnection) -> bool:
+    revoked = False
     with suppress(BadGateway, NotFound):
         revoked = _with_auth(runtime, principal, connection, lambda auth: auth.delete_tokens())
-    for key in (*SealedValue.keys_of(runtime.table, principal.owner, server), connection.key()):
+    for key in SealedValue.keys_of(runtime.table, principal.owner, connection.server):
         runtime.commit(Delete(key))
-    resume_waiting(runtime, principal.owner, server)
     return revoked
 
 
