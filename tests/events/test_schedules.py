@@ -5,7 +5,7 @@ import pytest
 
 from tests.support.events import Source
 from tests.support.model_server import call, fail
-from tests.support.storage import bucket_refuses_deletion, traces
+from tests.support.storage import bucket_refuses_deletion, stored, traces
 from tests.support.world import World
 
 HOUR = 3600
@@ -32,6 +32,11 @@ def user(world):
 def schedule(user, prompt, **fields):
     made = user.ok("POST", SCHEDULES, HOURLY | {"prompt": prompt, "clientRequestId": "one"} | fields)
     return f"{SCHEDULES}/{made['id']}"
+
+
+def long_prompt(marker):
+    """Too large for the table, even when it is deflated."""
+    return marker + "".join(chr(0x20000 + secrets.randbelow(40_000)) for _ in range(31_000))
 
 
 def test_each_tick_makes_one_run_and_missed_ticks_make_one_between_them(world, user):
@@ -135,10 +140,20 @@ def test_deleting_a_schedule_cancels_its_waiting_tick_and_spares_the_actors_own_
 
 def test_a_long_prompt_leaves_the_bucket_though_its_deletion_was_cut_short(world, user):
     marker = secrets.token_hex(8)
-    path = schedule(user, marker + "".join(chr(0x20000 + secrets.randbelow(40_000)) for _ in range(31_000)))
+    path = schedule(user, long_prompt(marker))
     user.ok("PATCH", path, {"name": "Renamed"})
     with bucket_refuses_deletion():
         user.request("DELETE", path)
     assert user.request("GET", path).status_code == 404 and traces(world, marker)
     world.pass_time(61)
     assert traces(world, marker) == []
+
+
+def test_a_long_prompt_has_one_copy_in_the_bucket_however_often_its_schedule_ticks(world, user):
+    marker = secrets.token_hex(8)
+    path = schedule(user, long_prompt(marker))
+    for _ in range(2):
+        world.pass_time(HOUR)
+    world.pass_time(61)
+    assert user.get(path)["runCount"] == 2 and user.get(path)["prompt"].startswith(marker)
+    assert len([name for name, data in stored(world) if marker.encode() in data and b'"cadence"' in data]) == 1

@@ -19,6 +19,7 @@ from turnlane.clock import Clock
 from turnlane.configuration import Project, load_project
 from turnlane.domain.base import SECOND
 from turnlane.domain.config import Config
+from turnlane.store.kinds.accounts import StaleBody
 from turnlane.store.objects import Objects
 from turnlane.store.rows import Change
 from turnlane.store.table import Table
@@ -104,7 +105,7 @@ class Runtime:
 
     def commit(self, *changes: Change) -> None:
         """Make all the writes or none, and then run the effects. Raises `Raced` if another writer came first."""
-        self.table.commit(*changes)
+        self.table.commit(*changes, *StaleBody.left_by(changes, self.clock.now()))
 
     def recheck_at(self) -> int:
         """When the sweeper should look at work that is being started now."""

@@ -9,7 +9,7 @@ from turnlane.domain.config import Agent
 from turnlane.domain.errors import Conflict, Forbidden, NotFound, TooLarge
 from turnlane.domain.identity import Principal
 from turnlane.store.format import delete_bodies
-from turnlane.store.kinds.accounts import StaleBody, Tally
+from turnlane.store.kinds.accounts import Tally
 from turnlane.store.kinds.assistants import Assistant, AssistantVersion
 from turnlane.store.rows import Delete
 from turnlane.store.table import contended
@@ -74,7 +74,7 @@ def revise(
     version = _checked(runtime, principal, edited.but(number=before.versions[-1].number + 1))
     versions = [*before.versions, version][-VERSIONS_KEPT:]
     after = before.but(versions=versions, number=version.number, updated_at=version.created_at)
-    runtime.commit(after, *StaleBody.left_by(before, after.updated_at))
+    runtime.commit(after)
     return after
 
 
@@ -85,14 +85,15 @@ def use_version(runtime: Runtime, principal: Principal, assistant_id: str, numbe
     if all(version.number != number for version in before.versions):
         raise NotFound("VERSION_NOT_FOUND", f"The assistant has no such version. Its last {VERSIONS_KEPT} are kept.")
     after = before.but(number=number, updated_at=runtime.clock.now())
-    runtime.commit(after, *StaleBody.left_by(before, after.updated_at))
+    runtime.commit(after)
     return after
 
 
+@contended
 def delete(runtime: Runtime, principal: Principal, assistant_id: str) -> None:
     """A repeat finds no assistant."""
     assistant = _saved(runtime, principal, assistant_id)
-    runtime.commit(Delete(assistant.key()), *StaleBody.left_by(assistant, runtime.clock.now()))
+    runtime.commit(Delete(assistant))
     delete_bodies(runtime.objects, assistant.key())
 
 

@@ -58,7 +58,7 @@ class TokenStore:
             return False
         try:
             if value is not None:
-                sealed = self._seal(name, value, ttl).but(revision=row.revision if row else "")
+                sealed = self._seal(name, value, ttl).replacing(row)
                 self._runtime.commit(sealed, require_open(self._runtime, self._principal))
             elif row:
                 self._runtime.commit(Delete(row))

@@ -12,7 +12,6 @@ from turnlane.domain.documents import unstorable
 from turnlane.domain.errors import Invalid, TooLarge
 from turnlane.domain.identity import Principal
 from turnlane.domain.store_queries import ANY_LABEL, check_filter, fits, packed, similarity, starts_with, unit
-from turnlane.store.kinds.accounts import StaleBody
 from turnlane.store.kinds.items import StoreItem
 from turnlane.store.rows import Change, Delete
 from turnlane.store.table import contended
@@ -80,7 +79,6 @@ class GraphStore:
         def decide() -> list[Change]:
             now, former = self.runtime.clock.now(), StoreItem.find(self.runtime.table, self.pk, namespace, key)
             item = StoreItem(
-                revision=former.revision if former else "",
                 pk=self.pk,
                 namespace=list(namespace),
                 name=key,
@@ -91,7 +89,7 @@ class GraphStore:
                 created_at=former.created_at if former and not former.expired(now) else now,
                 updated_at=now,
             )
-            return [item, *(StaleBody.left_by(former, now) if former else [])]
+            return [item.replacing(former)]
 
         self.write(decide)
 
@@ -100,7 +98,7 @@ class GraphStore:
 
         def decide() -> list[Change]:
             item = StoreItem.find(self.runtime.table, self.pk, namespace, key)
-            return _removal(self.runtime, item) if item else []
+            return [Delete(item)] if item else []
 
         self.write(decide)
 
@@ -138,18 +136,14 @@ class GraphStore:
         def decide() -> list[Change]:
             item = StoreItem.find(self.runtime.table, self.pk, read.namespace, read.name)
             unchanged = item is not None and item.revision == read.revision
-            return [read.but(expires_at=expires_at), *StaleBody.left_by(read, now)] if unchanged else []
+            return [read.but(expires_at=expires_at)] if unchanged else []
 
         if expires_at - read.expires_at >= read.ttl * MINUTE * REFRESH_AFTER:
             self.write(decide)
 
 
 def expire(runtime: Runtime, item: StoreItem) -> None:
-    runtime.commit(*_removal(runtime, item))
-
-
-def _removal(runtime: Runtime, item: StoreItem) -> list[Change]:
-    return [Delete(item), *StaleBody.left_by(item, runtime.clock.now())]
+    runtime.commit(Delete(item))
 
 
 def _rank(match: Match) -> tuple[bool, float, int]:

@@ -198,7 +198,7 @@ def _creation(runtime: Runtime, actor: Actor, thread: Conversation, former: Acto
     if former is None:
         return [actor, _owned(actor), thread, *inventory(thread)]
     return [
-        actor.but(revision=former.revision),
+        actor.replacing(former),
         *closed_unless_dead(runtime, holding(runtime, former)),
         thread,
         *inventory(thread),

@@ -112,10 +112,8 @@ def accept(
     # The check is not committed, since a user's events would all conflict over it. Deletion sweeps a second time.
     require_open(runtime, principal, for_work=refusable)
     delivery = new_delivery(trigger, agent, request.ordering_key)
-    delivery = delivery.but(
-        revision=former.revision if former and former.id == delivery.id else "",
-        coalesce=_batch_key(request.coalesce.key, trigger) if request.coalesce else None,
-    )
+    delivery = delivery.replacing(former if former and former.id == delivery.id else None)
+    delivery = delivery.but(coalesce=_batch_key(request.coalesce.key, trigger) if request.coalesce else None)
     place = _delay if trigger.due_at > now else line_up
     traceparent = valid_cause() if runtime.config.telemetry else None
     return with_envelope(place(runtime, delivery, trigger), trigger.but(traceparent=traceparent))

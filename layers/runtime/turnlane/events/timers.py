@@ -35,7 +35,6 @@ def setting(runtime: Runtime, state: RunState, call_id: str, name: str, note: st
     if name not in standing and len(standing) >= limits.timers:
         raise Conflict("TIMER_LIMIT", f"A conversation can have {limits.timers} timers. Cancel or move one.")
     timer = Timer(
-        revision=standing[name].revision if name in standing else "",
         pk=pk,
         name=name,
         note=note,
@@ -49,7 +48,7 @@ def setting(runtime: Runtime, state: RunState, call_id: str, name: str, note: st
         due_at=due_at,
         created_at=now,
     )
-    return [timer, *wake_if_soon(runtime, timer.key(), due_at)]
+    return [timer.replacing(standing.get(name)), *wake_if_soon(runtime, timer.key(), due_at)]
 
 
 def cancelling(runtime: Runtime, state: RunState, name: str) -> list[Change]:

@@ -116,6 +116,6 @@ class Writer:
             raise Replaced
         if stored.writer != self._name and not (over and stored.revision == over.revision):
             raise Replaced
-        latest = export.but(revision=stored.revision, execution=stored.execution)
+        latest = export.replacing(stored).but(execution=stored.execution)
         self._runtime.commit(latest, require_open(self._runtime, user))
         self._export = export

@@ -144,7 +144,7 @@ def decode(item: Item, objects: Objects) -> Row:
             _check_capabilities(Row.model_validate_json(body))
             raise
     _check_capabilities(row)
-    return row.but(revision=item["rev"]["S"])
+    return row.but(revision=item["rev"]["S"], in_bucket="blob" in item)
 
 
 def _body(item: Item, objects: Objects) -> str | bytes:

@@ -37,13 +37,14 @@ class Row(Model):
 
     `revision` names the write that stored this copy. Committing a row that has none creates it, if its key is free.
     Committing one that has replaces it, if nobody else has since. `requires` names the capabilities without which a
-    release must leave the row alone.
+    release must leave the row alone. `in_bucket` says that the copy which was read has its body in S3.
     """
 
     tag: ClassVar[str]
     kinds: ClassVar[dict[str, type["Row"]]] = {}
 
     revision: str = Field("", exclude=True)
+    in_bucket: bool = Field(False, exclude=True)
     requires: list[str] = []
 
     def __init_subclass__(cls, *, tag: str, **options: Any) -> None:
@@ -53,6 +54,10 @@ class Row(Model):
 
     def key(self) -> Key:
         raise NotImplementedError
+
+    def replacing(self, former: "Row | None") -> Self:
+        """For a row that was made afresh, to take the place of the one that was read at its key, if there was one."""
+        return self.but(revision=former.revision, in_bucket=former.in_bucket) if former else self
 
     def due(self) -> int | None:
         """When the sweeper should attend to the row."""

@@ -1,15 +1,15 @@
 """A user's partition: the profile, the deletion fence, and an inventory of all that the user owns."""
 
-from collections.abc import Container, Iterator
+from collections.abc import Container, Iterable, Iterator
 from typing import Any, Literal, NamedTuple, Self
 
 from turnlane.domain.base import MINUTE, random_id
 from turnlane.domain.identity import Principal, tenant_hash
-from turnlane.store.format import INLINE_BYTES, body_name
+from turnlane.store.format import body_name
 from turnlane.store.kinds.tenants import Tenant
 from turnlane.store.pages import listed, merged_page
 from turnlane.store.removal import Remover
-from turnlane.store.rows import Key, Position, Row
+from turnlane.store.rows import Change, Delete, Key, Position, Row
 from turnlane.store.table import Table
 
 USERS = "users"
@@ -174,10 +174,11 @@ class StaleBody(Row, tag="StaleBody"):
     due_at: int
 
     @classmethod
-    def left_by(cls, row: Row, now: int) -> list[Self]:
-        """For this copy of the row, if it is large enough to be in S3."""
-        is_large = len(row.model_dump_json().encode()) > INLINE_BYTES // 2
-        return [cls._of(row.key(), row.revision, now)] if is_large else []
+    def left_by(cls, changes: Iterable[Change], now: int) -> list[Self]:
+        """One for each large row that was read, and that these changes replace or delete."""
+        targets = (change.target if isinstance(change, Delete) else change for change in changes)
+        large = (row for row in targets if isinstance(row, Row) and row.in_bucket and row.revision)
+        return [cls._of(row.key(), row.revision, now) for row in large]
 
     @classmethod
     def of_every_copy(cls, key: Key, now: int) -> Self:
