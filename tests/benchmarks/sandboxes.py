@@ -11,8 +11,7 @@ from tests.benchmarks import environments
 from tests.benchmarks.processes import cpu_of, free_port, running, wait_for_port
 from turnlane.local import FunctionError
 
-# As in functions/stream/run.sh.
-SERVER_OPTIONS = ("--no-access-log", "--lifespan=off", "--ws=none")
+ADAPTER = environments.HERE / "adapter"
 
 
 @dataclass(frozen=True)
@@ -95,8 +94,7 @@ class Sandboxes(ExitStack):
 
     def _start_server(self):
         port = free_port()
-        app = ["served:app", "--app-dir", environments.HERE / "adapter"]
-        process = self._start(["-m", "uvicorn", *app, f"--port={port}", *SERVER_OPTIONS])
+        process = self._start(["-m", "turnlane.aws.web_adapter", "served:app", str(port)], cwd=ADAPTER)
         wait_for_port(process, port)
         return process, port, 0
 

@@ -1,1 +1,1 @@
-"""Making the AWS calls of an ordinary turn cheaply."""
+"""Making an ordinary turn's dealings with AWS cheap."""
