@@ -23,7 +23,7 @@ class Backoff(NamedTuple):
         return min(max(waited * self.share, QUICKEST_POLL), self.longest)
 
 
-FOR_OUTPUT, FOR_NEWS, FOR_THE_END = Backoff(0.05, 0.2), Backoff(0.3, 0.2), Backoff(0.15, 0.4)
+FOR_OUTPUT, FOR_NEWS, FOR_THE_END = Backoff(0.05, 0.2), Backoff(0.3, 0.2), Backoff(0.15, 0.5)
 
 
 class Polling:

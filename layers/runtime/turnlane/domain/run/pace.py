@@ -6,7 +6,7 @@ from turnlane.domain.run.work import ModelCall
 # Seconds. The wide window is what a lag of 300 ms leaves once a write and a push or a read have been made.
 NARROW_WINDOW, WIDE_WINDOW = 0.1, 0.25
 # With nobody watching, the only limit is that an abort must close the model's stream within half a second.
-UNWATCHED_WINDOW = 0.35
+UNWATCHED_WINDOW = 0.4
 # How many pieces of a call's output are stored a narrow window apart.
 OPENING_PIECES = 4
 
