@@ -11,6 +11,7 @@ from turnlane.store.kinds.conversations import Conversation, Turn
 from turnlane.store.kinds.runs import Entry
 
 SHORT, LONG = 20, 1000
+ROUNDS = 3
 # How many frames a client that resumes has missed.
 MISSED = 3
 TURNS = 10
@@ -22,14 +23,17 @@ KINDS = {
 
 
 def long_runs(rig, peers):
-    """The short run's CPU is the median of three, after one that warms the functions."""
+    """Short and long runs are taken in turn, after one that warms the functions. Each figure is a median."""
     user, rows = rig.user(), []
     for kind, request in KINDS.items():
-        _, *short, (turn, cpu_ms) = [_run(rig, user, *request(steps)) for steps in (*[SHORT] * 4, LONG)]
-        short_ms = median(cpu_ms for _, cpu_ms in short)
+        _run(rig, user, *request(SHORT))
+        runs = {SHORT: [], LONG: []}
+        for steps in (SHORT, SHORT, LONG) * ROUNDS:
+            runs[steps].append(_run(rig, user, *request(steps)))
+        short_ms, cpu_ms = (median(cpu_ms for _, cpu_ms in each) for each in runs.values())
         rows.append((f"CPU ms, {kind}", short_ms, cpu_ms))
         yield Result(f"CPU of a run of {LONG:,} steps against one of {SHORT}, {kind}", cpu_ms / short_ms, at_most=55)
-        few, many = _looks(rig, short[-1][0]), _looks(rig, turn)
+        few, many = (_looks(rig, each[-1][0]) for each in runs.values())
         rows += [(f"Read units, {look}, {kind}", few[look], many[look]) for look in many]
         for look, units in many.items():
             yield Result(f"Read units of {look}, {LONG:,} steps, {kind}", units, at_most=few[look])

@@ -113,7 +113,7 @@ class Taken:
     end_lag: float
 
 
-def real_turn(rig, peers, ways=WAYS, rounds=2):
+def real_turn(rig, peers, ways=WAYS, rounds=3):
     """Each round takes our turns and then Aegra's, whose figure is the better of one client and four."""
     ours, alone, crowded = {WAYS[name]: [] for name in ways}, [], []
     with ExitStack() as cleanup:
@@ -165,6 +165,7 @@ def _show(ours, bills):
         ("Read units", *(usage.reads() for usage in usages)),
         ("AWS calls", *(len(usage.calls) for usage in usages)),
         ("Client bytes", *(usage.client_bytes for usage in usages)),
+        ("CPU ms in each round", *(", ".join(f"{turn.usage.cpu_ms:.0f}" for turn in turns) for turns in ours.values())),
         *((f"CPU ms, {name}", *(usage.cpu_ms_of(name) for usage in usages)) for name in functions),
         *(
             (f"$ per 1,000: {item}", *(1000 * bill[item] for bill in bills.values()))
