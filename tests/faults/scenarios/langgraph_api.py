@@ -1,7 +1,8 @@
 """What LangGraph's server API writes: threads, their runs and resumes, rollbacks, copies, assistants and crons."""
 
 import secrets
-from concurrent.futures import ThreadPoolExecutor
+import time
+from concurrent.futures import ThreadPoolExecutor, wait
 
 from langgraph.graph import START, StateGraph
 from langgraph.types import interrupt
@@ -10,6 +11,8 @@ from tests.faults.play import scenario
 from tests.support import user_graphs
 from tests.support.langgraph_clients import API, contents, said
 from tests.support.model_server import call
+
+SLOW_SECONDS = 3
 
 asking = StateGraph(user_graphs.Tally).add_node("ask", lambda state: {"total": interrupt("How many more?")})
 asking.add_edge(START, "ask")
@@ -30,11 +33,14 @@ def run(play, assistant, **body):
 
 
 def update(play, values):
-    """The request waits for a worker, so time passes beside it."""
+    """The request waits for a worker, so time passes beside it, even if the stack never looks idle for that reason."""
     with ThreadPoolExecutor(1) as beside:
         headers = {"Idempotency-Key": secrets.token_hex(8)}
         sent = beside.submit(play.user.post, f"{API}/threads/t/state", {"values": values}, headers=headers)
-        play.until(sent.done)
+        overdue = time.monotonic() + SLOW_SECONDS
+        play.until(lambda: sent.done() or time.monotonic() > overdue)
+        while not wait([sent], SLOW_SECONDS).done:
+            play.recover()
         return sent.result()
 
 
