@@ -90,7 +90,7 @@ def test_the_window_widens_once_every_shown_call_is_under_way():
 def test_output_that_nobody_watches_is_stored_now_and_then_and_when_it_stalls(clock):
     journal = Writer(Log(unwatched=True))
     call = journal.write_for(20, clock)
-    assert call.pieces == 20 // UNWATCHED_SECONDS and call.text != journal.so_far("k").text
+    assert call.pieces == 1 + 20 // UNWATCHED_SECONDS and call.text != journal.so_far("k").text
     journal.keep_up(clock.now + pace.window(journal.state))
     assert call.text == journal.so_far("k").text
 

@@ -219,7 +219,8 @@ class Journal:
 
     def _write_is_due(self, now: float) -> bool:
         """Output that nobody watches is stored now and then, and when it stops growing."""
-        put_off = self._growing and not pace.is_watched(self.state) and now - self._stored_at < UNWATCHED_SECONDS
+        early = now + self._window() / 2 < self._stored_at + UNWATCHED_SECONDS
+        put_off = self._growing and early and not pace.is_watched(self.state)
         return self._streaming and not put_off
 
     def _look(self) -> None:
