@@ -23,14 +23,12 @@ Graph = Pregel[Any, Any, Any, Any]
 
 _RESERVED = ("__", "checkpoint_", "langgraph_", "ls_", "turnlane_")
 
-# A tool's bare `ToolRuntime` says that there is no context, so LangChain would log the run's facts at each call.
-warnings.filterwarnings("ignore", r"(?s)Pydantic serializer warnings.*input_type=RunFacts", UserWarning)
-
 
 @asynccontextmanager
 async def open_graph(runtime: Runtime, ref: str, config: RunnableConfig) -> AsyncIterator[Graph]:
     """A builder is compiled once. A factory is called for each round and worker, with the config if it takes one."""
     found = runtime.project.load(ref)
+    _hide_facts_from_warnings()
     if isinstance(found, StateGraph):
         compiled: dict[str, Graph] = runtime.warm.setdefault(StateGraph, {})
         found = compiled.get(ref) or compiled.setdefault(ref, found.compile())
@@ -123,3 +121,11 @@ def withheld_keys(graph: Graph) -> set[str]:
 
 def output_keys(graph: Graph) -> list[str]:
     return [] if isinstance(graph.output_channels, str) else list(graph.output_channels)
+
+
+def _hide_facts_from_warnings() -> None:
+    """A tool's bare `ToolRuntime` says that there is no context, so LangChain would log the run's facts at each call.
+
+    Once is not enough: a `catch_warnings` on another thread puts back the filters that it found.
+    """
+    warnings.filterwarnings("ignore", r"(?s)Pydantic serializer warnings.*input_type=RunFacts", UserWarning)
