@@ -38,10 +38,10 @@ def test_the_form_refuses_a_wrong_key_and_a_users_key_opens_no_admin_list(tab):
     key.fill("sk-wrong")
     key.press("Enter")
     expect(tab.page.get_by_role("alert")).not_to_be_empty()
-    tab.forgive("401")
     key.fill(f" {tab.user.key} ")
     key.press("Enter")
     expect(tab.page.get_by_text("This list needs an admin key")).to_be_visible()
+    tab.forgive("401")  # Only now, since the form shows the first refusal before the others have come.
 
 
 def test_it_works_under_a_stage_prefix(world, tab):
