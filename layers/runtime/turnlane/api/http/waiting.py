@@ -16,9 +16,10 @@ from pydantic_core import to_json
 from starlette.requests import ClientDisconnect
 from starlette.types import Message, Receive, Scope, Send
 
+from turnlane.access.callers import Caller
 from turnlane.api.http.errors import error_body, error_response
 from turnlane.api.http.output import Diverged, cut_off
-from turnlane.api.http.streams import KEEP_ALIVE, Tail, event_stream
+from turnlane.api.http.streams import KEEP_ALIVE, Tail, event_stream, require_permit
 from turnlane.domain.base import MINUTE, Json
 from turnlane.domain.error_codes import status_of_failure
 from turnlane.domain.errors import Conflict, TimedOut, TurnlaneError, Unavailable
@@ -26,10 +27,12 @@ from turnlane.domain.run.pauses import kind_of
 from turnlane.domain.run.state import RunState
 from turnlane.runs import control, erasure
 from turnlane.runs.log import RunLog
+from turnlane.runs.turns import Identity, Submission, submit
 from turnlane.schemas.actions import PendingAction
 from turnlane.schemas.frames import Frame
 from turnlane.store.rows import Erased
 from turnlane.telemetry import best_effort, log_failure
+from turnlane.wiring import Runtime
 
 # The gateway drops a response that has sent nothing for five minutes.
 LONGEST_SILENCE = 4 * MINUTE
@@ -60,6 +63,21 @@ class Reply:
     stored: bool = True
     waits: bool = True
     stream_headers: dict[str, str] | None = None
+
+
+def submit_with_permit(
+    runtime: Runtime, caller: Caller, request: Request, identity: Identity, prepare: Callable[[], Submission]
+) -> None:
+    """For a request that will wait. A new run starts only once it has a permit, and a settled one needs none."""
+
+    def permitted() -> Submission:
+        submission = prepare()
+        require_permit(request, caller)
+        return submission
+
+    submitted = submit(runtime, identity, permitted)
+    if submitted.replayed and submitted.run.settled_at is None:
+        require_permit(request, caller)
 
 
 class RunResponse(Response):

@@ -8,8 +8,7 @@ from pydantic import Field
 from turnlane.access.callers import Caller
 from turnlane.api.http.dependencies import Authenticated, Id, IdempotencyKey, Wired
 from turnlane.api.http.routing import Router, streams
-from turnlane.api.http.streams import require_permit
-from turnlane.api.http.waiting import Reply, RunResponse
+from turnlane.api.http.waiting import Reply, RunResponse, submit_with_permit
 from turnlane.api.openai.call_ids import restored
 from turnlane.api.openai.completion import PREFIX, Chunks, completion
 from turnlane.api.openai.content import CallId, Content, Fields, Part, Role, call_of, invalid, message_of, paired
@@ -26,7 +25,7 @@ from turnlane.api.openai.options import (
 from turnlane.domain.messages import Message
 from turnlane.domain.run.envelope import TurnInput
 from turnlane.runs.log import RunLog
-from turnlane.runs.turns import Identity, Submission, submit
+from turnlane.runs.turns import Identity, Submission
 from turnlane.schemas.openai import ChatCompletion, ChatCompletionChunk
 from turnlane.wiring import Runtime
 
@@ -109,23 +108,18 @@ def create_completion(
 ) -> Response:
     """Run an agent. With `conversation_id`, the turn is added to that conversation, which must be free."""
     identity = identity_of(caller, body, idempotency_key)
-    submitted = submit(runtime, identity, lambda: _submission(runtime, caller, request, identity, body))
-    if submitted.replayed and submitted.run.settled_at is None:
-        require_permit(request, caller)
+    submit_with_permit(runtime, caller, request, identity, lambda: _submission(runtime, caller, identity, body))
     reply = Reply(completion, Chunks, stream=body.stream, detached=bool(idempotency_key), stored=body.store)
     return RunResponse(request, RunLog(runtime, identity.run_id), reply)
 
 
-def _submission(
-    runtime: Runtime, caller: Caller, request: Request, identity: Identity, body: CompletionRequest
-) -> Submission:
+def _submission(runtime: Runtime, caller: Caller, identity: Identity, body: CompletionRequest) -> Submission:
     if body.parent_message_id and not body.conversation_id:
         raise invalid("`parent_message_id` needs a `conversation_id`.")
     if body.conversation_id and not body.store:
         raise invalid("A turn in a conversation is stored, so `store` cannot be false with a `conversation_id`.")
     messages = restored(runtime, caller.principal, paired(each.message() for each in body.messages), PREFIX)
     asked = run_request(runtime, caller, identity, body, body.payload(messages))
-    require_permit(request, caller)
     if body.conversation_id:
         return Submission(asked, body.conversation_id, parent=body.parent_message_id)
     return submission_of(runtime, asked, store=body.store)

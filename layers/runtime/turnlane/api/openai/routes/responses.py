@@ -14,7 +14,7 @@ from turnlane.api.http.dependencies import Authenticated, Id, IdempotencyKey, Wi
 from turnlane.api.http.output import client_calls
 from turnlane.api.http.routing import Router, streams
 from turnlane.api.http.streams import require_permit
-from turnlane.api.http.waiting import Reply, RunResponse
+from turnlane.api.http.waiting import Reply, RunResponse, submit_with_permit
 from turnlane.api.openai.call_ids import response_call_id, restored
 from turnlane.api.openai.content import invalid, paired
 from turnlane.api.openai.items import Item, may_carry_a_call, transcript_of
@@ -119,9 +119,11 @@ def create_response(
 ) -> Response:
     """Run an agent. Responses that continue one chain share a conversation, and take turns in it."""
     identity = identity_of(caller, body, idempotency_key)
-    submitted = submit(runtime, identity, lambda: _submission(runtime, caller, request, identity, body))
-    if submitted.replayed and submitted.run.settled_at is None and body.waits:
-        require_permit(request, caller)
+    prepare = partial(_submission, runtime, caller, identity, body)
+    if body.waits:
+        submit_with_permit(runtime, caller, request, identity, prepare)
+    else:
+        submit(runtime, identity, prepare)
     reply = Reply(
         response,
         Events,
@@ -133,9 +135,7 @@ def create_response(
     return RunResponse(request, RunLog(runtime, identity.run_id), reply)
 
 
-def _submission(
-    runtime: Runtime, caller: Caller, request: Request, identity: Identity, body: ResponseRequest
-) -> Submission:
+def _submission(runtime: Runtime, caller: Caller, identity: Identity, body: ResponseRequest) -> Submission:
     if body.background and not body.store:
         raise invalid("A `background` response must be stored, or it could never be read.")
     previous = _previous(runtime, caller.principal, body.previous_response_id)
@@ -165,8 +165,6 @@ def _submission(
             parent=below,
             on_busy="queue",
         )
-    if body.waits:
-        require_permit(request, caller)
     return submission
 
 
