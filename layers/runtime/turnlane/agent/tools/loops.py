@@ -10,7 +10,7 @@ import asyncio
 import dis
 import inspect
 import threading
-from collections.abc import Awaitable, Callable, Coroutine
+from collections.abc import Awaitable, Callable
 from concurrent.futures import Future
 from contextlib import suppress
 from contextvars import ContextVar
@@ -121,7 +121,7 @@ class _UserLoop:
         self.owners: WeakKeyDictionary[asyncio.Task[Any], _Call] = WeakKeyDictionary()
         self.latest: _Call | None = None
         self.loop = _start_loop("async-tools")
-        self.loop.set_task_factory(self._create_task)  # type: ignore[arg-type]
+        self.loop.set_task_factory(self._create_task)
 
     @property
     def holder(self) -> _Call | None:
@@ -138,9 +138,7 @@ class _UserLoop:
     def idle(self) -> bool:
         return (self.latest is None or self.latest.over) and self.holder is None
 
-    def _create_task(
-        self, loop: asyncio.AbstractEventLoop, coroutine: Coroutine[Any, Any, T], **options: Any
-    ) -> asyncio.Task[T]:
+    def _create_task(self, loop: asyncio.AbstractEventLoop, coroutine: Any, **options: Any) -> asyncio.Task[Any]:
         task = asyncio.Task(coroutine, loop=loop, **options)
         if call := _current.get(None):
             self.owners[task] = call
