@@ -127,6 +127,26 @@ def test_past_the_share_an_openai_request_is_refused_before_it_starts_a_run(worl
     assert not world.stack.functions.throttles
 
 
+@pytest.mark.parametrize("path", ["chat/completions", "responses"])
+def test_a_retried_openai_request_needs_a_permit_only_while_its_run_goes_on(world, user, path):
+    def send(text, key):
+        body = completion(text) if path == "chat/completions" else {"model": "assistant", "input": text}
+        return user.post(f"{V1}/{path}", body, headers={"Idempotency-Key": key})
+
+    gate = Gate()
+    over, going = world.model.script("Over."), world.model.script(hold(gate, say("Done.")))
+    assert send(over, "over").is_success
+    with ThreadPoolExecutor(1) as pool:
+        first = pool.submit(send, going, "going")
+        gate.wait()
+        for number in range(4):
+            world.stack.runtime.commit(Overwrite(Waiter(number=number, until=world.clock.now() + permits.LEASE)))
+        assert send(going, "going").json()["error"]["code"] == "WAITING_LIMIT"
+        assert "Over." in send(over, "over").text
+        gate.open()
+        assert "Done." in first.result().text
+
+
 def test_a_page_that_comes_back_to_a_reply_needs_a_permit_as_its_first_request_did(world, user):
     gate, sent = Gate(), ai_sdk_request(chat_id := new_id(), world.model.script("Over."))
     assert user.post("/api/ai-sdk/assistant", sent).is_success
