@@ -5,7 +5,6 @@ import pytest
 from botocore.stub import Stubber
 from click.testing import CliRunner
 from websockets.exceptions import ConnectionClosed, InvalidStatus
-from websockets.sync.client import connect
 
 from tests.support.events import Source
 from tests.support.interception import intercepting
@@ -174,7 +173,7 @@ def test_revocation_closes_that_keys_sockets_while_the_indexes_lag(world, user):
         assert "late" not in "".join(revoked.connection)
         eventually(lambda: "late" in json.dumps(kept.receive()))
     with pytest.raises(InvalidStatus, match="401"):
-        connect(f"{world.stack.websocket_url}?ticket={ticket}", proxy=None).__enter__()
+        world.connect(ticket).__enter__()
 
 
 def test_a_socket_that_opens_during_a_revocation_is_refused(world, user):

@@ -1,6 +1,5 @@
 import pytest
 from websockets.exceptions import InvalidStatus
-from websockets.sync.client import connect
 
 from tests.support.model_server import Gate, hold, say
 from tests.support.world import assemble, eventually
@@ -32,16 +31,13 @@ def test_subscribers_before_during_and_after_a_run_assemble_the_stored_text(worl
 
 
 def test_a_ticket_works_once_and_for_a_minute(world, user):
-    def open_with(ticket):
-        return connect(f"{world.stack.websocket_url}?ticket={ticket}", proxy=None)
-
     used, stale = (user.ok("POST", "/api/ws-tickets")["ticket"] for _ in range(2))
-    with open_with(used), pytest.raises(InvalidStatus):
-        open_with(used)
+    with world.connect(used), pytest.raises(InvalidStatus):
+        world.connect(used)
     world.clock.advance(61)
     for ticket in (stale, "made-up", ""):
         with pytest.raises(InvalidStatus):
-            open_with(ticket)
+            world.connect(ticket)
 
 
 def test_a_socket_hears_nothing_of_other_users_and_names_bad_messages(world, user):

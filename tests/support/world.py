@@ -111,6 +111,9 @@ class World(ExitStack):
         made = self.admin.ok("POST", "/api/admin/keys", {"userId": name, "tenantId": tenant, "role": role})
         return User(self, made["key"], name, made["id"])
 
+    def connect(self, ticket):
+        return connect(f"{self.stack.websocket_url}?ticket={ticket}", proxy=None, open_timeout=PATIENCE)
+
     def pass_time(self, seconds):
         """Move the clock, sweep, and let everything that follows finish."""
         self.stack.idle()
@@ -161,7 +164,7 @@ class User:
     @contextmanager
     def socket(self):
         ticket = self.ok("POST", "/api/ws-tickets")["ticket"]
-        with connect(f"{self.world.stack.websocket_url}?ticket={ticket}", proxy=None) as connection:
+        with self.world.connect(ticket) as connection:
             yield Socket(connection)
 
 
