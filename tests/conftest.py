@@ -1,4 +1,4 @@
-"""Keeps every test off real AWS, away from telemetry, and on this machine."""
+"""Keeps every test off real AWS, away from telemetry, and on this machine. Pytest also takes its options from here."""
 
 import gc
 import ipaddress
@@ -48,6 +48,13 @@ def refuse_other_hosts(event, arguments):
 
 
 sys.addaudithook(refuse_other_hosts)
+
+
+def pytest_addoption(parser):
+    parser.addoption("--faults", choices=["sample", "all"], default="sample", help="how much of the matrix to replay")
+    parser.addoption("--fault-seconds", type=float, help="stop replaying after this long, shared among the scenarios")
+    parser.addoption("--soak-turns", type=int, default=200, help="how many turns the soak runs, over 50 lanes")
+    parser.addoption("--fault-seed", type=int, default=1, help="the order in which the matrix is replayed")
 
 
 def pytest_exception_interact():

@@ -21,12 +21,12 @@ REPLAYS_IN_A_WORLD = 15
 @pytest.mark.parametrize("name", SCENARIOS)
 def test_the_guarantees_hold_whatever_goes_wrong(name, tmp_path, pytestconfig, capsys):
     act, settings = SCENARIOS[name]
-    whole = pytestconfig.getoption("faults", "sample") == "all"
-    seconds = (pytestconfig.getoption("fault_seconds", None) or float("inf")) / len(SCENARIOS)
+    whole = pytestconfig.getoption("faults") == "all"
+    seconds = (pytestconfig.getoption("fault_seconds") or float("inf")) / len(SCENARIOS)
     with ExitStack() as worlds:
         world = worlds.enter_context(watched_world(tmp_path, settings))
         matrix = [(point, fault) for point in sorted(perform(world, act).points) for fault in faults_at(point)]
-        random.Random(pytestconfig.getoption("fault_seed", 1)).shuffle(matrix)
+        random.Random(pytestconfig.getoption("fault_seed")).shuffle(matrix)
         deadline, struck, failures, spoiled = time.monotonic() + seconds, 0, [], False
         for number, (point, fault) in enumerate(matrix, 1):
             if spoiled or number % REPLAYS_IN_A_WORLD == 0:

@@ -41,7 +41,7 @@ def kept_by_functions():
 @pytest.mark.slow
 @pytest.mark.timeout(3600)
 def test_nothing_is_lost_doubled_reordered_or_stuck(tmp_path, pytestconfig, capsys):
-    rounds = pytestconfig.getoption("soak_turns", 200) // LANES
+    rounds = pytestconfig.getoption("soak_turns") // LANES
     dice, memory, unanswered = random.Random(1), [], []
 
     def choose(point):
