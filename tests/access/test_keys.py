@@ -173,7 +173,7 @@ def test_revocation_closes_that_keys_sockets_while_the_indexes_lag(world, user):
         assert "late" not in "".join(revoked.connection)
         eventually(lambda: "late" in json.dumps(kept.receive()))
     with pytest.raises(InvalidStatus, match="401"):
-        world.connect(ticket).__enter__()
+        user.connect(ticket).__enter__()
 
 
 def test_a_socket_that_opens_during_a_revocation_is_refused(world, user):

@@ -32,12 +32,12 @@ def test_subscribers_before_during_and_after_a_run_assemble_the_stored_text(worl
 
 def test_a_ticket_works_once_and_for_a_minute(world, user):
     used, stale = (user.ok("POST", "/api/ws-tickets")["ticket"] for _ in range(2))
-    with world.connect(used), pytest.raises(InvalidStatus):
-        world.connect(used)
+    with user.connect(used), pytest.raises(InvalidStatus):
+        user.connect(used)
     world.clock.advance(61)
     for ticket in (stale, "made-up", ""):
         with pytest.raises(InvalidStatus):
-            world.connect(ticket)
+            user.connect(ticket)
 
 
 def test_a_socket_hears_nothing_of_other_users_and_names_bad_messages(world, user):

@@ -111,9 +111,6 @@ class World(ExitStack):
         made = self.admin.ok("POST", "/api/admin/keys", {"userId": name, "tenantId": tenant, "role": role})
         return User(self, made["key"], name, made["id"])
 
-    def connect(self, ticket):
-        return connect(f"{self.stack.websocket_url}?ticket={ticket}", proxy=None, open_timeout=PATIENCE)
-
     def pass_time(self, seconds):
         """Move the clock, sweep, and let everything that follows finish."""
         self.stack.idle()
@@ -161,10 +158,13 @@ class User:
         started = self.ok("POST", "/api/agents/chat", {"text": text, "agent_id": "assistant"} | fields)
         return Turn(self, started["runId"], started["conversationId"], started)
 
+    def connect(self, ticket):
+        return connect(f"{self.world.stack.websocket_url}?ticket={ticket}", proxy=None, open_timeout=PATIENCE)
+
     @contextmanager
     def socket(self):
         ticket = self.ok("POST", "/api/ws-tickets")["ticket"]
-        with self.world.connect(ticket) as connection:
+        with self.connect(ticket) as connection:
             yield Socket(connection)
 
 
